@@ -1,0 +1,16 @@
+"""Performance-regression CI for CUDA kernels. These names are what a workload imports."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kernelwatch.suite.launch import InOut, Input, Launch, Output, Scratch
+
+__all__ = ["InOut", "Input", "Launch", "Output", "Scratch"]
+
+
+def __getattr__(name: str) -> object:
+    # On demand, so that the command line and asv's look-ups do not pay for NumPy.
+    if name in __all__:
+        return getattr(import_module("kernelwatch.suite.launch"), name)
+    raise AttributeError(f"module 'kernelwatch' has no attribute {name!r}")

@@ -1,0 +1,64 @@
+"""GPU architectures: their names, and what one multiprocessor of each holds."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Multiprocessor(NamedTuple):
+    warps: int
+    blocks: int
+    shared_kib: int
+
+
+MULTIPROCESSORS = {
+    70: Multiprocessor(warps=64, blocks=32, shared_kib=96),
+    72: Multiprocessor(warps=64, blocks=32, shared_kib=96),
+    75: Multiprocessor(warps=32, blocks=16, shared_kib=64),
+    80: Multiprocessor(warps=64, blocks=32, shared_kib=164),
+    86: Multiprocessor(warps=48, blocks=16, shared_kib=100),
+    87: Multiprocessor(warps=48, blocks=16, shared_kib=164),
+    89: Multiprocessor(warps=48, blocks=24, shared_kib=100),
+    90: Multiprocessor(warps=64, blocks=32, shared_kib=228),
+    100: Multiprocessor(warps=64, blocks=32, shared_kib=228),
+    103: Multiprocessor(warps=64, blocks=32, shared_kib=228),
+    110: Multiprocessor(warps=48, blocks=24, shared_kib=228),
+    120: Multiprocessor(warps=48, blocks=24, shared_kib=100),
+    121: Multiprocessor(warps=48, blocks=24, shared_kib=100),
+}
+
+
+def number(arch: str) -> int:
+    """90 for sm_90 and sm_90a."""
+    return int(arch.removeprefix("sm_").rstrip("af"))
+
+
+def checked(arch: str) -> str:
+    if not re.fullmatch(r"sm_[1-9]\d+[af]?", arch) or number(arch) not in MULTIPROCESSORS:
+        known = ", ".join(f"sm_{each}" for each in MULTIPROCESSORS)
+        raise ValueError(f"'{arch}' is not one of {known} (a suffix, as in sm_90a, is allowed)")
+    return arch
+
+
+def in_order(archs: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(archs), key=lambda arch: (number(arch), arch)))
+
+
+def native(archs: Iterable[str], gpu_arch: str) -> str | None:
+    """The one of `archs` that the GPU is timed with: sm_90a rather than sm_90 where both are."""
+    return max((arch for arch in archs if number(arch) == number(gpu_arch)), default=None)
+
+
+def watched(
+    default: tuple[str, ...], own: tuple[str, ...] | None, gpu_arch: str | None
+) -> tuple[str, ...]:
+    """A variant's own list or the default, plus the runner's architecture.
+
+    The runner's is left out only where the variant's own list shows that it cannot be built
+    there: all of it is newer than the GPU, or tied to other GPUs by a suffix.
+    """
+    archs = own or default
+    if gpu_arch is None or native(archs, gpu_arch):
+        return in_order(archs)
+    portable = own is None or any(a[-1].isdigit() and number(a) < number(gpu_arch) for a in own)
+    return in_order((*archs, gpu_arch) if portable else archs)

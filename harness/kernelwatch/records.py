@@ -1,0 +1,278 @@
+"""The project's words, as immutable types.
+
+`Snapshot`, `Rematch` and `Start`, with all that they hold, are the stored format
+(docs/format.md). A field may be added with a default; any other change needs a new version.
+"""
+
+import hashlib
+import json
+import re
+from datetime import datetime
+from functools import cached_property
+from statistics import fmean
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from kernelwatch.architectures import native
+
+Dim3 = tuple[int, int, int]
+Limit = Literal["blocks", "warps", "registers", "shared_memory"]
+FailureKind = Literal["manifest", "workload", "compile", "wrong", "crash", "hang"]
+Metric = Literal["throughput", "registers", "occupancy", "spills", "hazard", "status"]
+Verdict = Literal[
+    "slower", "faster", "same", "inconclusive",  # throughput
+    "worse", "better", "trade-off", "new-level",  # static metrics
+    "broken", "intermittent",  # status
+]  # fmt: skip
+
+
+def digest(*parts: object) -> str:
+    """A short, stable hash of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def middle_mean(samples: tuple[int, ...] | list[int]) -> float:
+    """The mean of the middle half: as robust as a median, and finer than the event clock."""
+    quarter = len(samples) // 4
+    return fmean(sorted(samples)[quarter : len(samples) - quarter])
+
+
+def family_of(case: str) -> str:
+    return case.partition("/")[0]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Commit(Record):
+    hash: str
+    parent: str | None  # the first one
+    date: int  # the author's, in seconds since 1970
+    author: str
+    subject: str
+
+    @property
+    def short(self) -> str:
+        return self.hash[:8]
+
+
+class Gpu(Record):
+    model: str
+    arch: str
+    driver: str
+    cuda: str  # the newest CUDA release that the driver runs
+
+
+class Runner(Record):
+    """A configured name plus the GPU model. `id` is its folder, and its machine in asv."""
+
+    id: str
+    name: str
+    gpu: Gpu | None
+
+    @classmethod
+    def named(cls, name: str, gpu: Gpu | None) -> "Runner":
+        model = gpu.model.lower().removeprefix("nvidia ") if gpu else "no-gpu"
+        return cls(id=f"{name}-{re.sub('[^a-z0-9]+', '-', model).strip('-')}", name=name, gpu=gpu)
+
+
+class Toolchain(Record):
+    """All that must be equal, the commit aside, for two measurements to be comparable."""
+
+    versions: dict[str, str]
+    analysis: int  # the version of kernelwatch's static metrics and fingerprints
+    timing: int  # the version of its timing method
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.versions, self.analysis, self.timing)[:8]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {version}" for name, version in self.versions.items())
+
+
+class Failure(Record):
+    kind: FailureKind
+    message: str
+
+
+class Hazard(Record):
+    code: str
+    message: str
+
+
+class Occupancy(Record):
+    blocks_per_sm: int
+    warps_per_sm: int
+    max_warps_per_sm: int
+    limited_by: Limit
+
+
+class Kernel(Record):
+    """The static metrics of one kernel, on one architecture, at one launch geometry."""
+
+    name: str
+    registers: int
+    spill_store_bytes: int | None  # None: a ready binary with a stack, and no ptxas report
+    spill_load_bytes: int | None
+    stack_bytes: int
+    shared_bytes: int  # static only
+    occupancy: Occupancy
+    hazards: tuple[Hazard, ...] = ()
+    advisories: tuple[str, ...] = ()
+
+    @property
+    def spill_bytes(self) -> int:
+        return (self.spill_store_bytes or 0) + (self.spill_load_bytes or 0)
+
+
+class Target(Record):
+    """A case on one architecture: a fingerprint with kernels, or why there is none."""
+
+    arch: str
+    fingerprint: str | None = None
+    kernels: tuple[Kernel, ...] = ()
+    failure: Failure | None = None
+
+
+class Geometry(Record):
+    grid: Dim3
+    block: Dim3
+    dynamic_shared_bytes: int = 0
+    cluster: Dim3 | None = None
+
+    @property
+    def threads(self) -> int:
+        return self.block[0] * self.block[1] * self.block[2]
+
+
+class Work(Record):
+    """What a launch does. Cases are comparable only at an equal `level`."""
+
+    level: str
+    bytes: float | None = None
+    flops: float | None = None
+
+    @property
+    def unit(self) -> str:
+        return "TFLOP/s" if self.flops else "GB/s" if self.bytes else "launches/s"
+
+    def throughput(self, nanoseconds: float) -> float:
+        return (self.flops / 1e3 if self.flops else self.bytes or 1e9) / nanoseconds
+
+
+class Trial(Record):
+    """What one fingerprint did on the GPU in one run. Samples beside a failure: it is flaky."""
+
+    arch: str
+    commit: str  # where it ran; later commits of the run share it while the fingerprint holds
+    samples_ns: tuple[int, ...] = ()
+    driver_registers: int | None = None
+    failure: Failure | None = None
+
+    @property
+    def nanoseconds(self) -> float:
+        return middle_mean(self.samples_ns)
+
+
+class Measurement(Record):
+    """What one case showed at one commit on one runner."""
+
+    case: str
+    failure: Failure | None = None  # of its workload
+    geometry: Geometry | None = None
+    work: Work | None = None
+    targets: tuple[Target, ...] = ()
+    trial: Trial | None = None
+    skipped: str | None = None  # why a runner with a GPU did not try it
+
+    def target(self, arch: str) -> Target | None:
+        return next((target for target in self.targets if target.arch == arch), None)
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.trial and self.trial.samples_ns)
+
+    @property
+    def failures(self) -> list[Failure]:
+        found = [
+            self.failure,
+            *(t.failure for t in self.targets),
+            self.trial and self.trial.failure,
+        ]
+        return [failure for failure in found if failure]
+
+
+class Stored(Record):
+    """What every stored record says of its origin."""
+
+    runner: Runner
+    toolchain: Toolchain
+    commit: Commit
+    run: str
+    written: datetime
+
+
+class Snapshot(Stored):
+    """Every measurement of one commit. With none, and nothing broken, it had no families."""
+
+    architectures: tuple[str, ...]  # the project's setting at the time
+    inputs: tuple[str, ...]  # the repository's files and folders that the result depends on
+    broken_families: dict[str, Failure] = {}
+    measurements: tuple[Measurement, ...] = ()
+
+    @cached_property
+    def cases(self) -> dict[str, Measurement]:
+        return {measurement.case: measurement for measurement in self.measurements}
+
+    def native_target(self, measurement: Measurement) -> Target | None:
+        """The one that this runner's GPU runs."""
+        if not self.runner.gpu:
+            return None
+        arch = native((target.arch for target in measurement.targets), self.runner.gpu.arch)
+        return measurement.target(arch) if arch else None
+
+
+class Match(Record):
+    """Two fingerprints of one case, run alternately. A round is (before, after) in nanoseconds."""
+
+    case: str
+    before: str
+    after: str
+    rounds: tuple[tuple[float, float], ...] = ()
+    problem: str | None = None
+
+
+class Rematch(Stored):
+    matches: tuple[Match, ...] = ()
+
+
+class Start(Stored):
+    """The runner watches `commit` and all that follows it."""
+
+
+class Finding(Record):
+    """A judged change of one metric of one case."""
+
+    key: str  # its identity: case, metric and fingerprints, never a commit hash
+    case: str
+    kernel: str | None = None
+    arch: str | None = None
+    runner: str
+    metric: Metric
+    unit: str = ""
+    commit: str
+    base: str | None  # the commit of `before`; None if nothing earlier was measured
+    before: float | None = None
+    after: float | None = None
+    verdict: Verdict
+    regression: bool
+    summary: str
+    detail: str = ""
+    resolved_by: str | None = None  # the later commit that fixed it or removed the case
+
+    @property
+    def stands(self) -> bool:
+        return self.regression and self.resolved_by is None
