@@ -1,0 +1,106 @@
+"""kernel.yaml, as types."""
+
+import math
+import re
+from typing import Annotated, Self
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from kernelwatch.yaml_file import Architectures, OneOrMore, Section
+
+MAX_CASES = 10_000
+SizeValue = int | float | str
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[\w.+-]+", text):
+        raise ValueError(f"'{text}' goes into case ids, so use only letters, digits and _ . + -")
+    return text
+
+
+def _defines(value: object) -> object:
+    """`[NDEBUG, TILE=64]` means `{NDEBUG: 1, TILE: 64}`."""
+    items = [value] if isinstance(value, str) else value
+    if isinstance(items, list) and all(isinstance(item, str) for item in items):
+        parts = [item.partition("=") for item in items]
+        return {name: text if equals else "1" for name, equals, text in parts}
+    if isinstance(value, dict):
+        return {name: "1" if text is None else text for name, text in value.items()}
+    return value
+
+
+def _macro(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*(\(.*\))?", name):
+        raise ValueError(f"'{name}' is not a macro name; write it without -D")
+    return name
+
+
+def _option(text: str) -> str:
+    # The cache and the watched architectures would not know of these.
+    for pattern, instead in (
+        (r"-I|--include-path", "`include_dirs`"),
+        (r"-include|--pre-include", "an #include in the source"),
+        (r"-arch|--gpu-architecture", "`architectures`"),
+    ):
+        if re.match(pattern, text):
+            raise ValueError(f"use {instead} in place of '{text}'")
+    return text
+
+
+def normal_pin(text: str) -> str:
+    found = re.fullmatch(r"([A-Za-z0-9][\w.-]*)\s*==\s*([\w.+!]+)", text)
+    if not found:
+        raise ValueError(f"'{text}' is not an exact pin, such as nvidia-cutlass==4.2.0.0")
+    return f"{canonicalize_name(found[1])}=={Version(found[2])}"
+
+
+def _number_if_one(value: object) -> object:
+    if not isinstance(value, str):
+        raise ValueError("expected a number or a word")
+    for parse in (int, lambda text: int(text, 0), float):
+        try:
+            number = parse(value)
+        except ValueError:
+            continue
+        if isinstance(number, int) or (number.is_integer() and "e" in value.lower()):
+            return int(number)
+        return number if math.isfinite(number) else value
+    return value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Size = Annotated[
+    dict[str, Annotated[SizeValue, BeforeValidator(_number_if_one)]],
+    BeforeValidator(lambda value: {} if value is None else value),
+]
+
+
+class Settings(Section):
+    """What a family, or one value of an axis, adds to the compilation."""
+
+    defines: Annotated[
+        dict[Annotated[str, AfterValidator(_macro)], str], BeforeValidator(_defines)
+    ] = {}
+    options: Annotated[tuple[Annotated[str, AfterValidator(_option)], ...], OneOrMore] = ()
+    include_dirs: Annotated[tuple[str, ...], OneOrMore] = ()
+    headers: Annotated[tuple[Annotated[str, AfterValidator(normal_pin)], ...], OneOrMore] = ()
+    architectures: Architectures | None = None
+
+
+class Manifest(Settings):
+    source: str
+    entry: Annotated[str, Field(min_length=1)]
+    axes: dict[Name, Annotated[dict[Name, Settings], Field(min_length=1)]] = {}
+    sizes: Annotated[dict[Name, Size], Field(min_length=1)] = {"default": {}}
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        for size, values in self.sizes.items():
+            if shared := sorted(values.keys() & self.axes.keys()):
+                raise ValueError(f"'{shared[0]}' is both an axis and a value of the size '{size}'")
+        count = math.prod(map(len, self.axes.values())) * len(self.sizes)
+        if count > MAX_CASES:
+            raise ValueError(f"the axes and sizes make {count:,} cases; the limit is {MAX_CASES:,}")
+        return self

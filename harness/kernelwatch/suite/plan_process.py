@@ -1,0 +1,105 @@
+"""The child process that turns one family's workload into plain data."""
+
+import ast
+import hashlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernelwatch.child import Message, connect
+from kernelwatch.suite.launch import Buffer, Launch, three_dimensions
+from kernelwatch.suite.workload import Workload, explain
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _meaning(node: object) -> object:
+    """Python code less comments, docstrings and layout. Unlike ast.dump, equal on every Python."""
+    if isinstance(node, list):
+        return [_meaning(item) for item in node if not _is_docstring(item)]
+    if isinstance(node, ast.AST):
+        fields = ((name, _meaning(value)) for name, value in ast.iter_fields(node))
+        return type(node).__name__, [pair for pair in fields if pair[1] not in (None, [])]
+    return node
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _content(file: Path) -> str:
+    data = file.read_bytes()
+    if file.suffix == ".py":
+        try:
+            return _hash(repr(_meaning(ast.parse(data))).encode())
+        except (SyntaxError, ValueError):
+            pass
+    return _hash(data)
+
+
+def _argument(position: int, argument: Buffer | np.generic) -> list[object]:
+    if not isinstance(argument, Buffer):
+        return [argument.dtype.name, argument.tobytes().hex()]
+    data = None if argument.init is None else _hash(argument.initial(position).tobytes())
+    kind = [argument.is_input, argument.is_output]
+    return [kind, argument.shape, argument.dtype.name, argument.offset, data]
+
+
+def _describe(launch: Launch) -> Message:
+    cluster = None if launch.cluster is None else three_dimensions("cluster", launch.cluster)
+    return {
+        "geometry": {
+            "grid": three_dimensions("grid", launch.grid),
+            "block": three_dimensions("block", launch.block),
+            "dynamic_shared_bytes": int(launch.dynamic_smem),
+            "cluster": cluster,
+        },
+        "bytes": launch.bytes and float(launch.bytes),
+        "flops": launch.flops and float(launch.flops),
+        "inputs": [bool(launch.warm_l2), *map(_argument, range(len(launch.args)), launch.args)],
+        "widths": [8 if isinstance(arg, Buffer) else arg.itemsize for arg in launch.args],
+    }
+
+
+def main() -> None:
+    receive, send = connect()
+    request = receive()
+    tree = Path.cwd()
+    touched: set[Path] = set()
+
+    def watch(event: str, args: tuple[Any, ...]) -> None:
+        if event in ("open", "os.listdir", "os.scandir") and not isinstance(args[0], int):
+            path = Path(os.fsdecode(args[0] or ".")).absolute()
+            if "__pycache__" not in path.parts:
+                touched.add(path)
+
+    sys.addaudithook(watch)
+    try:
+        workload = Workload(request["workload"])
+    except BaseException as error:
+        send({"failure": explain(error, request["workload"], tree)})
+        return
+    cases = {}
+    for case, arguments in request["cases"].items():
+        try:
+            cases[case] = _describe(workload.launch(arguments))
+        except BaseException as error:
+            cases[case] = {"failure": explain(error, request["workload"], tree)}
+    paths = {os.path.realpath(path) for path in list(touched)}
+    inside = [Path(path) for path in paths if Path(path).is_relative_to(tree)]
+    send(
+        {
+            "cases": cases,
+            "reads": sorted(str(path.relative_to(tree)) for path in inside),
+            "contents": sorted(_content(path) for path in inside if path.is_file()),
+        }
+    )
+
+
+if __name__ == "__main__":
+    main()

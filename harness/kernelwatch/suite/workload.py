@@ -1,0 +1,49 @@
+"""Running a commit's workload.py. Only child processes import this."""
+
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from kernelwatch.suite.launch import Launch
+
+
+class Workload:
+    """A process loads one workload, so two families may each have their own `helpers.py`."""
+
+    def __init__(self, path: str) -> None:
+        file = Path(path).absolute()
+        sys.path.insert(0, str(file.parent))
+        spec = importlib.util.spec_from_file_location("workload", file)
+        assert spec and spec.loader
+        module = sys.modules["workload"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        if not callable(getattr(module, "launch", None)):
+            raise TypeError("it defines no function launch()")
+        self._launch: Callable[..., Any] = module.launch
+
+    def launch(self, arguments: Mapping[str, object]) -> Launch:
+        wanted = inspect.signature(self._launch).parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in wanted.values()):
+            arguments = {name: value for name, value in arguments.items() if name in wanted}
+        launch = self._launch(**arguments)
+        if not isinstance(launch, Launch):
+            raise TypeError(f"launch() returned {type(launch).__name__}, not a kernelwatch.Launch")
+        return launch
+
+
+def explain(error: BaseException, workload: str, tree: Path) -> str:
+    """`file:line: Error: text`, at the deepest line that belongs to the commit."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    text = str(error)
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or "", error.lineno))
+        text = error.msg
+    where = workload
+    for file, line in places:
+        if Path(file).is_relative_to(tree):
+            where = f"{Path(file).relative_to(tree)}:{line}"
+    return f"{where}: {type(error).__name__}: {text}".replace(f"{tree}/", "")[:2000]
