@@ -1,0 +1,1 @@
+"""Binary -> resources, occupancy, hazards and fingerprint."""

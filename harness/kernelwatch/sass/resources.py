@@ -1,0 +1,122 @@
+"""A cubin -> the static metrics of its kernels."""
+
+import math
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from kernelwatch.architectures import checked, number
+from kernelwatch.errors import MachineError
+from kernelwatch.files import write_atomically
+from kernelwatch.records import Dim3, Hazard, Kernel, Record
+from kernelwatch.sass import hazards, ptxas_report
+from kernelwatch.sass.cubin import Attribute, Cubin
+from kernelwatch.sass.fingerprint import code_fingerprint
+from kernelwatch.sass.listing import disassemble
+from kernelwatch.sass.occupancy import occupancy, reserved_shared_bytes
+from kernelwatch.toolchain.compiler import Binary
+
+VERSION = 1  # raise it when an unchanged case would get other static metrics or fingerprints
+
+
+class Code(Record):
+    """All that is known of a kernel without a launch."""
+
+    symbol: str
+    arch: str
+    fingerprint: str
+    registers: int
+    spills: tuple[int, int] | None
+    stack_bytes: int
+    shared_bytes: int
+    parameter_widths: tuple[int, ...]
+    max_threads: int | None  # from __launch_bounds__
+    cluster: Dim3 | None  # from __cluster_dims__
+    hazards: tuple[Hazard, ...]
+    advisories: tuple[str, ...]
+
+    def launched(self, name: str, threads: int, dynamic_shared_bytes: int) -> Kernel:
+        shared = self.shared_bytes + dynamic_shared_bytes
+        stores, loads = self.spills or (None, None)
+        return Kernel(
+            name=name,
+            registers=self.registers,
+            spill_store_bytes=stores,
+            spill_load_bytes=loads,
+            stack_bytes=self.stack_bytes,
+            shared_bytes=self.shared_bytes,
+            occupancy=occupancy(self.arch, threads, self.registers, shared),
+            hazards=(*self.hazards, *hazards.in_launch(self.arch, shared)),
+            advisories=self.advisories,
+        )
+
+
+_CODES = TypeAdapter(list[Code])
+
+
+def analyse(path: Path, report: str = "") -> list[Code]:
+    """Raises ValueError for a file that is not a readable cubin."""
+    cubin = Cubin(path.read_bytes())
+    if not cubin.kernels:
+        return []
+    listing = disassemble(path)
+    arch = checked(listing.arch)
+    return [_code(cubin, name, arch, listing.instructions[name], report) for name in cubin.kernels]
+
+
+def analyse_cached(binary: Binary) -> list[Code]:
+    """As `analyse`, with the answer kept beside the binary in the cache."""
+    kept = binary.path.with_suffix(f".analysis{VERSION}")
+    try:
+        return _CODES.validate_json(kept.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        pass
+    try:
+        codes = analyse(binary.path, binary.report)
+    except ValueError as error:
+        raise MachineError(
+            f"The compiled {binary.path} cannot be read: {error}",
+            "Use an nvdisasm at least as new as the compiler, or delete the file if it is damaged.",
+        ) from None
+    write_atomically(kept, _CODES.dump_json(codes))
+    return codes
+
+
+def _code(cubin: Cubin, name: str, arch: str, instructions: list[str], report: str) -> Code:
+    def first(*wanted: Attribute) -> tuple[int, ...]:
+        return next((words for each in wanted for words in cubin.attributes(name, each)), ())
+
+    stack = sum(first(Attribute.MIN_STACK_SIZE)) % 0xFFFFFFFF  # all ones: recursive, so unknown
+    bounds = first(Attribute.REQUIRED_THREADS, Attribute.MAX_THREADS)
+    advisories = ptxas_report.advisories(report, name, cubin.kernels)
+    cluster = first(Attribute.CLUSTER)
+    return Code(
+        symbol=name,
+        arch=arch,
+        fingerprint=code_fingerprint(cubin, name),
+        registers=sum(first(Attribute.REGISTERS)),
+        # Spills live on the stack, so a kernel without one has none.
+        spills=ptxas_report.spills(report, name) or (None if stack else (0, 0)),
+        stack_bytes=stack,
+        shared_bytes=_static_shared_bytes(cubin, name, arch),
+        parameter_widths=_parameter_widths(cubin, name),
+        max_threads=math.prod(bounds) if bounds else None,
+        cluster=(cluster[0], cluster[1], cluster[2]) if cluster else None,
+        hazards=tuple(hazards.in_code(instructions, advisories)),
+        advisories=advisories,
+    )
+
+
+def _static_shared_bytes(cubin: Cubin, name: str, arch: str) -> int:
+    section = cubin.section(f".nv.shared.{name}")
+    # From sm_90 on, the section begins with the driver's share.
+    reserved = reserved_shared_bytes(arch) if number(arch) >= 90 else 0
+    return max(0, section.size - reserved) if section else 0
+
+
+def _parameter_widths(cubin: Cubin, name: str) -> tuple[int, ...]:
+    # The second word holds the ordinal in its low half, and the third the width.
+    widths = {w[1] & 0xFFFF: w[2] >> 18 for w in cubin.attributes(name, Attribute.PARAMETER)}
+    for words in cubin.attributes(name, Attribute.LARGE_PARAMETER):
+        widths[words[1] & 0xFFFF] = words[2] & 0xFFFF
+    return tuple(widths[ordinal] for ordinal in sorted(widths))

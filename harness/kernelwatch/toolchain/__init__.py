@@ -1,0 +1,1 @@
+"""Case -> binary, cached by content."""

@@ -1,0 +1,1 @@
+// The C math functions are built into NVRTC.

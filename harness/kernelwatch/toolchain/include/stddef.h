@@ -1,0 +1,1 @@
+// size_t and ptrdiff_t are built into NVRTC.

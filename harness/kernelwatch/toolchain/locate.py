@@ -1,0 +1,95 @@
+"""Finding NVRTC and its headers, in NVIDIA's wheels or in a system toolkit.
+
+The choice depends on the driver, since a CUDA 12 driver cannot load what CUDA 13 compiles and
+both may be installed.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelwatch.errors import MachineError
+
+_MAJORS = (13, 12)
+_HEADERS = ("cuda_fp16.h", "crt/mma.h", "cuda/std/version")  # one from each of the three packages
+INSTALL = (
+    "Run `make setup` or reinstall kernelwatch with its dependencies, or set "
+    "KERNELWATCH_CUDA_HOME to a CUDA 12 or 13 toolkit."
+)
+
+
+@dataclass(frozen=True)
+class Installation:
+    nvrtc: Path
+    include_dirs: tuple[Path, ...]
+
+
+def prefixes(major: int) -> Iterator[Path]:
+    """Folders that may have bin/, lib/ and include/ for this CUDA release, the best first."""
+    if only := os.environ.get("KERNELWATCH_CUDA_HOME"):
+        yield Path(only).resolve()
+        return
+    packages = ["cuda_nvrtc", "cuda_runtime", "cuda_nvcc", "cuda_cccl"] if major == 12 else []
+    for entry in sys.path:
+        for package in packages or [f"cu{major}"]:
+            yield Path(entry, "nvidia", package).absolute()
+    for variable in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"):
+        if folder := os.environ.get(variable):
+            yield Path(folder).absolute()
+    if nvcc := shutil.which("nvcc"):
+        yield Path(nvcc).resolve().parent.parent
+    yield from (Path(f"/usr/local/cuda-{major}"), Path("/usr/local/cuda"), Path("/usr"))
+
+
+def _nvrtc(major: int) -> Path | None:
+    for prefix in prefixes(major):
+        for folder in ("lib", "lib64", "lib/*-linux-gnu"):
+            for library in prefix.glob(f"{folder}/libnvrtc.so.{major}"):
+                return library
+    return None
+
+
+def _include_dir(major: int, header: str) -> Path | None:
+    for prefix in prefixes(major):
+        for include in (prefix / "include", *prefix.glob("targets/*/include")):
+            api = include / "cuda_runtime_api.h"
+            if api.exists() and f"CUDART_VERSION  {major}".encode() not in api.read_bytes():
+                continue  # the toolkit of another release
+            for folder in (include, include / "cccl"):
+                if (folder / header).exists():
+                    return folder
+    return None
+
+
+def find_installation(driver_major: int | None) -> Installation:
+    """The newest whole one whose output the driver, if there is one, can load."""
+    problem = "NVRTC (libnvrtc.so) was not found."
+    for major in _MAJORS:
+        if not (nvrtc := _nvrtc(major)):
+            continue
+        if driver_major is not None and major > driver_major:
+            problem = (
+                f"The driver runs CUDA {driver_major}, but the only NVRTC is CUDA {major}'s. "
+                "kernelwatch's extra `cuda12` has the one for CUDA 12."
+            )
+            continue
+        found = {header: _include_dir(major, header) for header in _HEADERS}
+        if missing := [header for header, folder in found.items() if folder is None]:
+            problem = f"{nvrtc} was found, but not the CUDA {major} header {missing[0]}."
+            continue
+        return Installation(nvrtc, tuple(dict.fromkeys(filter(None, found.values()))))
+    raise MachineError(problem, INSTALL)
+
+
+def find_program(name: str) -> Path:
+    """The newest release's copy, which also reads what older ones wrote."""
+    for major in _MAJORS:
+        for prefix in prefixes(major):
+            if os.access(prefix / "bin" / name, os.X_OK):
+                return prefix / "bin" / name
+    if on_path := shutil.which(name):
+        return Path(on_path)
+    raise MachineError(f"The CUDA tool {name} was not found.", INSTALL)

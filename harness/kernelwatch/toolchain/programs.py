@@ -1,0 +1,29 @@
+"""Running the toolkit's programs: nvdisasm, cuobjdump and ptxas."""
+
+import subprocess
+from pathlib import Path
+
+from kernelwatch import child
+from kernelwatch.errors import MachineError
+from kernelwatch.toolchain.locate import find_program
+
+TIME_LIMIT = 600
+
+
+def run_program(name: str, *args: str, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            [find_program(name), *args],
+            cwd=cwd,
+            env=child.environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=TIME_LIMIT,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise MachineError(
+            f"{name} gave no answer within {TIME_LIMIT} s.", "Check the machine's load, and retry."
+        ) from None
