@@ -1,0 +1,1 @@
+"""The only importer of CuPy, and only inside the supervised worker."""

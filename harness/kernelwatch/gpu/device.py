@@ -1,0 +1,75 @@
+"""Which GPU this machine has: the first that CUDA_VISIBLE_DEVICES leaves."""
+
+import ctypes
+import importlib.util
+from dataclasses import dataclass
+
+from kernelwatch.records import Gpu
+
+_COMPUTE_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+
+
+class NoGpuError(Exception):
+    """Its text says why nothing can be timed."""
+
+
+@dataclass(frozen=True)
+class Device:
+    gpu: Gpu
+    uuid: str
+
+    @property
+    def cuda_major(self) -> int:
+        return int(self.gpu.cuda.partition(".")[0])
+
+
+def find_device() -> Device:
+    """Asks the driver directly, which needs neither CuPy's import time nor a context."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise NoGpuError("no NVIDIA driver is installed") from None
+
+    def call(function: str, *args: object) -> None:
+        if status := cuda[function](*args):
+            text = ctypes.c_char_p()
+            cuda.cuGetErrorString(status, ctypes.byref(text))
+            raise NoGpuError(f"the driver says: {(text.value or b'error %d' % status).decode()}")
+
+    def integer(function: str, *args: object) -> int:
+        value = ctypes.c_int()
+        call(function, ctypes.byref(value), *args)
+        return value.value
+
+    call("cuInit", 0)
+    device = integer("cuDeviceGet", 0)
+    name, uuid = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+    call("cuDeviceGetName", name, len(name), device)
+    call("cuDeviceGetUuid", uuid, device)
+    major, minor = (integer("cuDeviceGetAttribute", each, device) for each in _COMPUTE_CAPABILITY)
+    release = integer("cuDriverGetVersion")
+    if importlib.util.find_spec("cupy") is None:
+        raise NoGpuError(
+            f"there is a GPU ({name.value.decode()}), but CuPy is missing; run `make setup`, "
+            f"or install kernelwatch's extra `cuda{min(release // 1000, 13)}`"
+        )
+    gpu = Gpu(
+        model=name.value.decode(),
+        arch=f"sm_{major}{minor}",
+        driver=_driver_version(),
+        cuda=f"{release // 1000}.{release % 1000 // 10}",
+    )
+    return Device(gpu, uuid.raw.hex())
+
+
+def _driver_version() -> str:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        try:
+            return str(pynvml.nvmlSystemGetDriverVersion())
+        finally:
+            pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return "unknown"

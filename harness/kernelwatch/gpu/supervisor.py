@@ -1,0 +1,133 @@
+"""Running cases in a worker process, so that a crash or a hang costs one case."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from kernelwatch.child import Child, ChildDiedError, Message
+from kernelwatch.errors import MachineError
+from kernelwatch.records import Failure, Geometry
+
+log = logging.getLogger(__name__)
+
+GATE_SOURCE = Path(__file__).with_name("support.cu")
+# Not TMPDIR, which CI jobs set apart: every run on the machine must see the same lock.
+LOCKS = Path("/tmp")
+_START_LIMIT = 120.0
+_WAIT_LIMIT = 24 * 3600.0
+_GRACE = 1.0  # on each step, for the flushes and a busy host
+
+
+@dataclass(frozen=True)
+class Side:
+    """A binary and how it is launched."""
+
+    cubin: Path
+    symbol: str
+    geometry: Geometry
+
+
+@dataclass(frozen=True)
+class Outcome:
+    samples_ns: tuple[int, ...] = ()
+    registers: int | None = None
+    rounds: tuple[tuple[float, float], ...] = ()
+    failure: Failure | None = None
+    skipped: str | None = None
+
+
+class Supervisor:
+    """Serves one workload of one tree. The worker starts on demand, and again after a failure."""
+
+    def __init__(
+        self,
+        gpu_uuid: str,
+        gate: Path,
+        tree: Path,
+        workload: str,
+        worker: str = "kernelwatch.gpu.worker",
+    ) -> None:
+        self._setup = {"lock": str(LOCKS / f"kernelwatch-gpu-{gpu_uuid}.lock"), "gate": str(gate)}
+        self._tree, self._workload, self._module = tree, workload, worker
+        self._child: Child | None = None
+
+    def time(self, arguments: Mapping[str, object], side: Side) -> Outcome:
+        """A failure is tried once more. If that passes, the outcome has samples and the failure."""
+        first = self._run(arguments, [side])
+        if first.failure is None:
+            return first
+        second = self._run(arguments, [side])
+        return Outcome(second.samples_ns, second.registers, failure=first.failure)
+
+    def rematch(self, arguments: Mapping[str, object], before: Side, after: Side) -> Outcome:
+        return self._run(arguments, [before, after])
+
+    def _run(self, arguments: Mapping[str, object], sides: list[Side]) -> Outcome:
+        child = self._child or self._start()
+        described = [
+            {
+                "cubin": str(side.cubin),
+                "symbol": side.symbol,
+                "geometry": side.geometry.model_dump(),
+            }
+            for side in sides
+        ]
+        child.send({"workload": self._workload, "arguments": dict(arguments), "sides": described})
+        answer = self._await(child)
+        if "kind" in answer:
+            message = answer["message"]
+            if answer["kind"] == "crash" and "Assertion" in (printed := child.output()):
+                message += "\n" + printed.splitlines()[-1]
+            self.close()  # an illegal access poisons the context
+            return Outcome(failure=Failure(kind=answer["kind"], message=message))
+        return Outcome(
+            samples_ns=tuple(answer.get("samples", ())),
+            registers=answer.get("registers"),
+            rounds=tuple(map(tuple, answer.get("rounds", ()))),
+            skipped=answer.get("skipped"),
+        )
+
+    def _start(self) -> Child:
+        child = self._child = Child(self._module, self._tree)
+        child.send(self._setup)
+        answer = self._await(child)
+        if "ready" not in answer:
+            self.close()
+            raise MachineError(
+                f"The GPU worker did not start: {answer.get('unusable') or answer['message']}",
+                "Check `nvidia-smi`, and that CuPy (cupy-cuda12x or -cuda13x) suits the driver.",
+            )
+        return child
+
+    @staticmethod
+    def _await(child: Child) -> Message:
+        step: Message = {"step": "host", "seconds": _START_LIMIT}
+        while "step" in step:
+            if step["step"] == "waiting":
+                log.info("Waiting for another run to leave the GPU")
+            seconds = step.get("seconds", _WAIT_LIMIT)
+            try:
+                step = child.receive(seconds * step.get("launches", 1) + _GRACE)
+            except TimeoutError:
+                if step["step"] == "kernel":
+                    return {
+                        "kind": "hang",
+                        "message": f"still running after its {seconds:g} s limit",
+                    }
+                return {"kind": "workload", "message": f"the host side took over {seconds:g} s"}
+            except ChildDiedError as death:
+                return {"kind": "crash", "message": str(death)}
+        return step
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+            self._child = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
