@@ -1,0 +1,1 @@
+"""The store, and the only importer of asv."""

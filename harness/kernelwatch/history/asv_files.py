@@ -1,0 +1,114 @@
+"""asv's files in results/. They follow from the records, whoever did the measuring."""
+
+import contextlib
+import io
+import json
+import logging
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.benchmarks import Benchmarks
+from asv.machine import Machine
+from asv.results import Results, get_filename
+from asv.runner import BenchmarkResult
+from asv_runner.benchmarks.track import TrackBenchmark
+
+from kernelwatch.files import write_atomically
+from kernelwatch.history import lookups
+from kernelwatch.history.catalogue import TIME, Catalogue
+from kernelwatch.history.store import Store
+from kernelwatch.records import Runner, Snapshot
+
+log = logging.getLogger(__name__)
+
+# asv keys a series by these and by every field of the machine, so none may ever drift.
+ENVIRONMENT = "kernelwatch"
+PYTHON = "3"
+_save = Results.save  # asv's own; the plugin wraps the method
+
+
+def machine_fields(runner: Runner) -> dict[str, str]:
+    return {"machine": runner.id, "gpu": runner.gpu.model if runner.gpu else "none"}
+
+
+def sync(store: Store) -> None:
+    """Write whatever is missing, stale or damaged. Results of other benchmarks are kept."""
+    catalogue = Catalogue.of(store)
+    for snapshots in filter(None, store.snapshots.values()):
+        runner = snapshots[-1].runner
+        fields = {**machine_fields(runner), "version": Machine.api_version}
+        _write_if_changed(store.results / runner.id / "machine.json", fields)
+        for snapshot in {each.commit.hash: each for each in snapshots}.values():
+            _sync_commit(store.results, snapshot, catalogue)
+    if any(store.snapshots.values()):
+        sync_benchmarks(store.results, catalogue)
+
+
+def fill(results: Any, snapshot: Snapshot, catalogue: Catalogue) -> None:
+    """Put a snapshot into asv's Results, through the functions that asv's own workers call."""
+    table = catalogue.table(snapshot)
+    for spec in table["benchmarks"]:
+        look_up = lookups.benchmark(spec, table)
+        with contextlib.redirect_stderr(io.StringIO()):
+            values = [look_up(case) for case in catalogue.cases]
+        sampled = [value if isinstance(value, dict) else {} for value in values]
+        outcome = BenchmarkResult(
+            result=[True if isinstance(value, dict) else value for value in values],
+            samples=[each.get("samples") for each in sampled],
+            number=[each.get("number") for each in sampled],
+            errcode=0,
+            stderr="",
+            profile=None,
+        )
+        described = {**spec, "params": [[repr(case) for case in catalogue.cases]]}
+        results.add_result(described, outcome, started_at=snapshot.written, record_samples=True)
+
+
+def _sync_commit(folder: Path, snapshot: Snapshot, catalogue: Catalogue) -> None:
+    commit = snapshot.commit
+    name = get_filename(snapshot.runner.id, commit.hash, ENVIRONMENT)
+    params = {**machine_fields(snapshot.runner), "python": PYTHON}
+    results = Results(params, {}, commit.hash, commit.date * 1000, PYTHON, ENVIRONMENT, {})
+    try:
+        results.load_data(str(folder))
+    except (util.UserError, ValueError, TypeError, AttributeError):
+        _set_aside(folder / name)
+    if results.started_at.get(TIME) == util.datetime_to_js_timestamp(snapshot.written):
+        return
+    fill(results, snapshot, catalogue)
+    with tempfile.TemporaryDirectory() as scratch:  # asv's own write is not atomic
+        _save(results, scratch)
+        write_atomically(folder / name, Path(scratch, name).read_bytes())
+
+
+def sync_benchmarks(folder: Path, catalogue: Catalogue) -> None:
+    path = folder / "benchmarks.json"
+    try:
+        listed = dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError):
+        _set_aside(path)
+        listed = {}
+    table = catalogue.table(None)
+    for spec in table["benchmarks"]:
+        function = lookups.benchmark(spec, table)
+        found = vars(TrackBenchmark(spec["name"], function, [function]))
+        listed[spec["name"]] = {
+            key: value
+            for key, value in found.items()
+            if not key.startswith("_") and isinstance(value, str | int | float | list | dict)
+        }
+    _write_if_changed(path, listed | {"version": Benchmarks.api_version})
+
+
+def _write_if_changed(path: Path, data: dict[str, Any]) -> None:
+    text = json.dumps(data, indent=4, sort_keys=True).encode()
+    if not path.exists() or path.read_bytes() != text:
+        write_atomically(path, text)
+
+
+def _set_aside(path: Path) -> None:
+    kept = path.with_suffix(".damaged")
+    path.replace(kept)
+    log.warning("%s was damaged. It is rebuilt from the records, and kept as %s.", path, kept.name)

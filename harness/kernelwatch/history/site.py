@@ -1,0 +1,82 @@
+"""asv's own site."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from asv import util
+
+from kernelwatch import child
+from kernelwatch.errors import InputError, MachineError
+from kernelwatch.project import Project
+
+_MARK = ".kernelwatch-site"
+_LOOKS = (
+    "project",
+    "project_url",
+    "show_commit_url",
+    "hash_length",
+    "regressions_first_commits",
+    "regressions_thresholds",
+)
+
+
+def _users_settings(root: Path) -> dict[str, Any]:
+    if not (root / "asv.conf.json").exists():
+        return {}
+    try:
+        settings = util.load_json(str(root / "asv.conf.json"), js_comments=True)
+    except util.UserError as error:
+        raise InputError(
+            str(error), "Correct it, or delete it and run `kernelwatch init`."
+        ) from None
+    return {key: settings[key] for key in _LOOKS if key in settings}
+
+
+def publish(project: Project, out: Path) -> None:
+    """Replaces `out` only with a whole site, and only if it is empty or an earlier site."""
+    ours = out == project.site or (out / _MARK).exists()
+    if out.exists() and not ours and (out.is_file() or any(out.iterdir())):
+        raise InputError(
+            f"{out} holds files that kernelwatch did not put there.",
+            "Choose a new or empty folder.",
+        )
+    if not (project.results / "benchmarks.json").exists():
+        raise InputError("There are no results to publish.", "Run `kernelwatch nightly` first.")
+    draft, old = (out.with_name(f".{out.name}.kernelwatch-{role}") for role in ("new", "old"))
+    settings = {
+        "project": project.root.name,
+        **_users_settings(project.root),
+        "repo": str(project.root),
+        "dvcs": "git",
+        "branches": ["HEAD"],
+        "results_dir": str(project.results),
+        "html_dir": str(draft),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        util.write_json(str(Path(scratch, "asv.conf.json")), settings, api_version=1)
+        done = subprocess.run(
+            [sys.executable, "-m", "asv", "publish", "--no-pull"],
+            cwd=scratch,
+            env=child.environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+    if done.returncode:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise MachineError(
+            "asv could not build the site: " + done.stdout.strip().rpartition("\n")[2],
+            "Run `asv publish --verbose` for the whole story. The previous site is unchanged.",
+        )
+    (draft / _MARK).touch()
+    shutil.rmtree(old, ignore_errors=True)
+    if out.exists():
+        out.rename(old)
+    draft.rename(out)
+    shutil.rmtree(old, ignore_errors=True)
