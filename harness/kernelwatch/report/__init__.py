@@ -1,0 +1,1 @@
+"""Findings -> terminal and Markdown."""

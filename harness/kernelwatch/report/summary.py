@@ -1,0 +1,136 @@
+"""What a command prints last: a few labelled lines, to be read in ten seconds."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from kernelwatch.records import Commit, Finding, Record, Runner, Snapshot, Toolchain
+from kernelwatch.report.wording import counted, headline, printable
+
+_MOST_LINES = 8
+Rows = list[tuple[str, list[str]]]
+
+
+@dataclass(frozen=True)
+class RunReport:
+    runner: Runner
+    toolchain: Toolchain
+    why_no_gpu: str | None
+    new_commits: tuple[Commit, ...]
+    newest: Snapshot
+    findings: tuple[Finding, ...]  # of the commits that this run measured or rematched
+    subjects: Mapping[str, str]
+    uncommitted: bool
+
+
+class IssueLine(Record):
+    action: str
+    number: int
+    title: str
+    commit: str | None
+    address: str
+
+
+def near(path: str | os.PathLike[str]) -> str:
+    """The path as it is best typed from here."""
+    relative = os.path.relpath(path)
+    return os.fspath(path) if relative.startswith("..") else relative
+
+
+def render(rows: Rows) -> str:
+    return "\n".join(
+        f"{'' if index else label:<13}{printable(line)}"
+        for label, lines in rows
+        for index, line in enumerate(lines)
+    )
+
+
+def run_rows(report: RunReport) -> Rows:
+    rows: Rows = [
+        ("Runner", [f"{report.runner.id}, NVRTC {report.toolchain.versions['nvrtc']}"]),
+        ("Commits", [_commits(report)]),
+        ("Cases", _cases(report)),
+        ("Timing", [_timing(report)]),
+    ]
+    groups: dict[str, list[Finding]] = defaultdict(list)
+    for finding in report.findings:
+        if label := _label(finding):
+            groups[label].append(finding)
+    none = ["none in the new commits"] if report.new_commits else []
+    rows.append(("Regressions", _by_commit(groups["Regressions"], report.subjects) or none))
+    for label in ("Fixed since", "Trade-offs", "Inconclusive", "New levels", "Improved", "Minor"):
+        rows.append((label, _by_commit(groups[label], report.subjects)))
+    return rows
+
+
+def issue_rows(issues: Sequence[IssueLine]) -> Rows:
+    lines = []
+    for issue in sorted(issues, key=lambda issue: issue.action == "still open"):
+        lines.append(f"{issue.action} {near(issue.address)}: {issue.title}")
+    return [("Issues", _capped(lines, "issue") or ["none open"])]
+
+
+def _commits(report: RunReport) -> str:
+    new = report.new_commits
+    if not new:
+        return f"none new; the newest is {report.newest.commit.short}"
+    span = new[0].short if len(new) == 1 else f"{new[0].short} to {new[-1].short}"
+    return f"{len(new)} new: {span}"
+
+
+def _cases(report: RunReport) -> list[str]:
+    newest = report.newest
+    archs = dict.fromkeys(t.arch for each in newest.measurements for t in each.targets)
+    line = f"{len(newest.measurements)} at {newest.commit.short}"
+    if archs:
+        line += f", on {', '.join(archs)}"
+    if failing := sum(bool(each.failures) for each in newest.measurements):
+        line += f"; {failing} failing"
+    if newest.broken_families:
+        line += f"; cannot read the manifest of {', '.join(newest.broken_families)}"
+    elif not newest.measurements:
+        line += ": it has no kernels/<family>/kernel.yaml"
+    note = ["uncommitted changes in kernels/ were not measured"] if report.uncommitted else []
+    return [line, *note]
+
+
+def _timing(report: RunReport) -> str:
+    if not (gpu := report.runner.gpu):
+        return f"not measured: {report.why_no_gpu}"
+    measurements = report.newest.measurements
+    line = f"{counted(sum(each.timed for each in measurements), 'case')} timed on the {gpu.model}"
+    if skipped := [each for each in measurements if each.skipped]:
+        line += f"; {len(skipped)} skipped ({skipped[0].case}: {skipped[0].skipped})"
+    return line
+
+
+def _label(finding: Finding) -> str | None:
+    if finding.regression:
+        return "Regressions" if finding.stands else "Fixed since"
+    return {
+        "trade-off": "Trade-offs",
+        "inconclusive": "Inconclusive",
+        "new-level": "New levels",
+        "faster": "Improved",
+        "better": "Improved",
+        "worse": "Minor",
+    }.get(finding.verdict)
+
+
+def _by_commit(findings: Iterable[Finding], subjects: Mapping[str, str]) -> list[str]:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.commit].append(finding)
+    shown = list(groups.items())[::-1]
+    lines = []
+    for commit, group in shown[: _MOST_LINES // 2]:
+        lines += [f"{commit[:8]} {subjects[commit][:70]}", f"  {headline(group)}"]
+    if (hidden := len(shown) - _MOST_LINES // 2) > 0:
+        lines.append(f"and {counted(hidden, 'earlier commit')}")
+    return lines
+
+
+def _capped(lines: list[str], noun: str) -> list[str]:
+    hidden = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"and {counted(hidden, f'more {noun}')}"] if hidden > 0 else lines

@@ -1,0 +1,57 @@
+"""Issues as Markdown files with YAML front matter, for a project with no server."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from kernelwatch.errors import InputError
+from kernelwatch.files import write_atomically
+
+
+class Issue(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow")  # keys that people add are kept
+
+    number: int
+    body: str
+    title: str
+    state: Literal["open", "closed"]
+    commit: str | None = None
+    findings: tuple[str, ...] = ()  # their keys
+    resolved: bool = False  # kernelwatch closed it; without this, a person did
+
+
+class LocalTracker:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def address(self, number: int) -> Path:
+        return self._folder / f"{number}.md"
+
+    def issues(self) -> list[Issue]:
+        paths = (path for path in self._folder.glob("*.md") if path.stem.isdecimal())
+        return sorted(map(_read, paths), key=lambda issue: issue.number)
+
+    def save(self, issue: Issue) -> None:
+        head = issue.model_dump(mode="json", exclude={"number", "body"}, exclude_defaults=True)
+        keys = {"findings": head.pop("findings", [])}
+        front = yaml.safe_dump(head, sort_keys=False, allow_unicode=True, width=1000)
+        front += yaml.safe_dump(keys, default_flow_style=None, width=1_000_000)
+        write_atomically(self.address(issue.number), f"---\n{front}---\n\n{issue.body}")
+
+
+def _read(path: Path) -> Issue:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if found := re.fullmatch(r"---\n(.*?\n)---[ \t]*(?:\n+|\Z)(.*)", text, re.DOTALL):
+            return Issue(**yaml.safe_load(found[1]), number=int(path.stem), body=found[2])
+    except (yaml.YAMLError, ValidationError, TypeError, UnicodeError):
+        pass
+    # Passing over it could file its regression a second time.
+    raise InputError(
+        f"The front matter of {path} cannot be read.",
+        "Restore it: YAML between two `---` lines, with a `title` and a `state` of open or "
+        "closed. Or delete the file, and the issue is filed anew if it still stands.",
+    )

@@ -1,0 +1,111 @@
+"""Cases that are broken or hazardous: one finding from the first such commit until the fix."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from kernelwatch.records import Failure, Finding, Snapshot, Target, digest, family_of
+from kernelwatch.verdict.timeline import Point, Timeline
+
+PASSES_TO_CLEAR_INTERMITTENT = 3  # runs of later code; one lucky pass would make the issue flap
+_WORDS = {
+    "manifest": "broken manifest",
+    "workload": "broken workload",
+    "compile": "does not compile",
+    "wrong": "wrong result",
+    "crash": "crashes",
+    "hang": "hangs",
+}
+
+
+class Slot(NamedTuple):
+    """Where a fault can sit. It can be seen only if every earlier stage has passed."""
+
+    stage: Literal["manifest", "workload", "build", "hazard", "run"]
+    case: str
+    arch: str | None = None
+    code: str | None = None
+
+
+class Fault(NamedTuple):
+    summary: str
+    detail: str
+    target: Target | None = None
+    intermittent: bool = False
+
+
+def judge_faults(timeline: Timeline) -> Iterator[Finding]:
+    standing: dict[Slot, Finding] = {}
+    for point in timeline.points:
+        snapshot = point.snapshot
+        present = dict(_faults(snapshot, timeline))
+        for slot in sorted(standing.keys() - present.keys(), key=str):
+            flaky = standing[slot].verdict == "intermittent"
+            if _is_clear(slot, snapshot, timeline, PASSES_TO_CLEAR_INTERMITTENT if flaky else 1):
+                yield standing.pop(slot).model_copy(update={"resolved_by": snapshot.commit.hash})
+        for slot, fault in present.items():
+            if slot not in standing:
+                standing[slot] = _finding(slot, fault, point, timeline)
+    yield from standing.values()
+
+
+def _faults(snapshot: Snapshot, timeline: Timeline) -> Iterator[tuple[Slot, Fault]]:
+    def fault(failure: Failure, target: Target | None = None) -> Fault:
+        return Fault(_WORDS[failure.kind], failure.message, target)
+
+    for family, broken in snapshot.broken_families.items():
+        yield Slot("manifest", family), fault(broken)
+    for case, measurement in snapshot.cases.items():
+        if measurement.failure:
+            yield Slot("workload", case), fault(measurement.failure)
+        for target in measurement.targets:
+            if target.failure:
+                yield Slot("build", case, target.arch), fault(target.failure)
+            for hazard in (each for kernel in target.kernels for each in kernel.hazards):
+                found = Fault(f"hazard {hazard.code}", hazard.message, target)
+                yield Slot("hazard", case, target.arch, hazard.code), found
+        native = snapshot.native_target(measurement)
+        if native and (failure := timeline.failure(native)):
+            found = fault(failure, native)
+            if timeline.passes(native):
+                found = found._replace(summary=f"intermittent: {found.summary}", intermittent=True)
+            yield Slot("run", case, native.arch), found
+
+
+def _is_clear(slot: Slot, snapshot: Snapshot, timeline: Timeline, passes: int) -> bool:
+    """For a slot with no fault in it: does the snapshot show that, or only hide it?"""
+    if slot.stage == "manifest":
+        return True
+    if family_of(slot.case) in snapshot.broken_families:
+        return False
+    measurement = snapshot.cases.get(slot.case)
+    if measurement is None or slot.stage == "workload":
+        return True
+    if measurement.failure:
+        return False
+    target = measurement.target(slot.arch or "")
+    if target is None or slot.stage == "build":
+        return True
+    return target.failure is None and (slot.stage == "hazard" or timeline.passes(target) >= passes)
+
+
+def _finding(slot: Slot, fault: Fault, point: Point, timeline: Timeline) -> Finding:
+    base = point.parent
+    while base and not _is_clear(slot, base.snapshot, timeline, passes=1):
+        base = base.parent
+    if base and slot.arch in set(point.snapshot.architectures) - set(base.snapshot.architectures):
+        base = None  # the architecture was not watched then, so this commit may be innocent
+    target = fault.target
+    return Finding(
+        key=digest(slot, target.fingerprint if target else fault.detail),
+        case=slot.case,
+        kernel=target.kernels[0].name if target else None,
+        arch=slot.arch,
+        runner=point.snapshot.runner.id,
+        metric="hazard" if slot.stage == "hazard" else "status",
+        commit=point.snapshot.commit.hash,
+        base=base.snapshot.commit.hash if base else None,
+        verdict="intermittent" if fault.intermittent else "broken",
+        regression=True,
+        summary=fault.summary,
+        detail=fault.detail,
+    )

@@ -1,0 +1,103 @@
+"""Registers, occupancy and spills: exact numbers, judged without statistics."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from kernelwatch.config import Config, Thresholds
+from kernelwatch.records import Finding, Kernel, Metric, Verdict, digest
+from kernelwatch.sass.occupancy import register_steps
+from kernelwatch.verdict.timeline import Change, Series
+
+
+@dataclass(frozen=True)
+class Rule:
+    metric: Metric
+    unit: str
+    read: Callable[[Kernel], int]
+    harm: Callable[[int, int], int]  # of going from one value to another, in the threshold's unit
+    threshold: Callable[[Thresholds], int]
+    lower_is_better: bool = True
+
+
+RULES = (
+    Rule(
+        "registers",
+        "registers",
+        read=lambda kernel: kernel.registers,
+        harm=lambda before, after: register_steps(after) - register_steps(before),
+        threshold=lambda limits: limits.register_steps,
+    ),
+    Rule(
+        "occupancy",
+        "warps/SM",
+        read=lambda kernel: kernel.occupancy.warps_per_sm,
+        harm=lambda before, after: before - after,
+        threshold=lambda limits: limits.occupancy_warps,
+        lower_is_better=False,
+    ),
+    Rule(
+        "spills",
+        "bytes",
+        read=lambda kernel: kernel.spill_bytes,
+        harm=lambda before, after: after - before,
+        threshold=lambda limits: limits.spill_bytes,
+    ),
+)
+
+
+def judge_static(series: Series, config: Config) -> Iterator[Finding]:
+    steps = list(series.items())
+    for index, (_, change) in enumerate(steps):
+        if change:
+            for rule in RULES:
+                limit = rule.threshold(config.thresholds_for(change.case))
+                if finding := _finding(change, rule, limit, steps[index + 1 :]):
+                    yield finding
+
+
+def _worst(rule: Rule, kernels: tuple[Kernel, ...]) -> Kernel:
+    return (max if rule.lower_is_better else min)(kernels, key=rule.read)
+
+
+def _finding(
+    change: Change, rule: Rule, limit: int, later: list[tuple[str, Change | None]]
+) -> Finding | None:
+    old, new = (_worst(rule, state.target.kernels) for state in (change.before, change.after))
+    before, after = rule.read(old), rule.read(new)
+    if before == after:
+        return None
+
+    def still_harmed(step: Change | None) -> bool:
+        if step is None:
+            return False
+        return rule.harm(before, rule.read(_worst(rule, step.after.target.kernels))) >= limit
+
+    verdict: Verdict = "worse" if (after > before) == rule.lower_is_better else "better"
+    regression = still_harmed(change) and not change.is_new_level
+    fix = next((commit for commit, step in later if not still_harmed(step)), None)
+    unit = "" if rule.unit == rule.metric else f" {rule.unit}"
+    return Finding(
+        key=digest(change.case, rule.metric, change.before.fingerprint, change.after.fingerprint),
+        case=change.case,
+        kernel=new.name,
+        arch=change.after.target.arch,
+        runner=change.after.snapshot.runner.id,
+        metric=rule.metric,
+        unit=rule.unit,
+        commit=change.after.commit,
+        base=change.before.commit,
+        before=before,
+        after=after,
+        verdict="new-level" if change.is_new_level else verdict,
+        regression=regression,
+        summary=f"{rule.metric} {before} -> {after}{unit}",
+        detail=_what_occupancy_did(old, new),
+        resolved_by=fix if regression else None,
+    )
+
+
+def _what_occupancy_did(old: Kernel, new: Kernel) -> str:
+    before, after = old.occupancy.warps_per_sm, new.occupancy.warps_per_sm
+    warps = f"unchanged at {after}" if before == after else f"{before} -> {after}"
+    limit = new.occupancy.limited_by.replace("_", " ")
+    return f"occupancy {warps} of {new.occupancy.max_warps_per_sm} warps, limited by {limit}"

@@ -1,0 +1,123 @@
+"""One runner's snapshots in commit order, and the points where a case's fingerprint changed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from kernelwatch.records import Commit, Failure, Measurement, Snapshot, Target, family_of
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    snapshot: Snapshot
+    parent: "Point | None"  # of the parent commit, with the same toolchain
+
+
+@dataclass(frozen=True)
+class State:
+    """A case on one architecture at one commit."""
+
+    snapshot: Snapshot
+    measurement: Measurement
+    target: Target
+
+    @property
+    def commit(self) -> str:
+        return self.snapshot.commit.hash
+
+    @property
+    def fingerprint(self) -> str:
+        assert self.target.fingerprint
+        return self.target.fingerprint
+
+
+@dataclass(frozen=True)
+class Change:
+    """`before` is the last usable state: the parent's, unless the case was broken there."""
+
+    before: State
+    after: State
+
+    @property
+    def case(self) -> str:
+        return self.after.measurement.case
+
+    @property
+    def is_new_level(self) -> bool:
+        return self.before.measurement.work != self.after.measurement.work
+
+
+# One case on one architecture: commit -> its change, or None where it was removed. Oldest first.
+Series = dict[str, Change | None]
+
+
+class Timeline:
+    def __init__(self, line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> None:
+        """`snapshots` are in the order of writing. Of a commit and toolchain, the last counts."""
+        latest: dict[str, dict[str, Snapshot]] = defaultdict(dict)
+        self._passed_in: dict[str, set[str]] = defaultdict(set)
+        self._failures: dict[str, Failure] = {}
+        for snapshot in snapshots:
+            latest[snapshot.commit.hash][snapshot.toolchain.id] = snapshot
+            self._note_trials(snapshot)
+        self.points: list[Point] = []
+        parents: dict[str, Point] = {}
+        for commit in line:
+            here = latest.get(commit.hash, {})
+            parents = {tools: Point(each, parents.get(tools)) for tools, each in here.items()}
+            self.points += parents.values()
+
+    def _note_trials(self, snapshot: Snapshot) -> None:
+        for measurement in snapshot.measurements:
+            trial = measurement.trial
+            if trial and (target := measurement.target(trial.arch)) and target.fingerprint:
+                if trial.samples_ns:
+                    self._passed_in[target.fingerprint].add(snapshot.run)
+                if trial.failure:
+                    self._failures.setdefault(target.fingerprint, trial.failure)
+
+    def passes(self, target: Target) -> int:
+        """In how many runs this fingerprint was right, at any commit."""
+        return len(self._passed_in.get(target.fingerprint or "", ()))
+
+    def failure(self, target: Target) -> Failure | None:
+        """How this fingerprint first failed on the GPU, at any commit."""
+        return self._failures.get(target.fingerprint or "")
+
+    def compiled_series(self) -> list[Series]:
+        return self._series(lambda _, each: (t for t in each.targets if t.fingerprint))
+
+    def timed_series(self) -> list[Series]:
+        def timed(snapshot: Snapshot, measurement: Measurement) -> list[Target]:
+            target = snapshot.native_target(measurement)
+            return [target] if target and self.passes(target) else []
+
+        return self._series(timed)
+
+    def _series(self, usable: Callable[[Snapshot, Measurement], Iterable[Target]]) -> list[Series]:
+        series: dict[tuple[str, str], Series] = defaultdict(dict)
+        by_toolchain: dict[str, dict[str, dict[str, State]]] = {}
+        for point in self.points:
+            snapshot, commit = point.snapshot, point.snapshot.commit.hash
+            if point.parent is None:  # nothing is compared across a gap or a change of toolchain
+                by_toolchain[snapshot.toolchain.id] = {}
+            last = by_toolchain[snapshot.toolchain.id]
+            for case in last.keys() - snapshot.cases.keys():
+                if family_of(case) not in snapshot.broken_families:
+                    for chip in last.pop(case):
+                        series[case, chip][commit] = None
+            for case, measurement in snapshot.cases.items():
+                states = last.setdefault(case, {})
+                for target in usable(snapshot, measurement):
+                    chip = _chip(measurement, target)
+                    before, after = states.get(chip), State(snapshot, measurement, target)
+                    if before and before.fingerprint != after.fingerprint:
+                        series[case, chip][commit] = Change(before, after)
+                    states[chip] = after
+        return list(series.values())
+
+
+def _chip(measurement: Measurement, target: Target) -> str:
+    """What pairs targets across commits: sm_90 goes on as sm_90a, unless the case has both."""
+    plain = target.arch.rstrip("af")
+    return target.arch if plain != target.arch and measurement.target(plain) else plain
