@@ -1,0 +1,3 @@
+from kernelwatch.cli.main import main
+
+main()

@@ -1,0 +1,39 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+import logging
+import sys
+
+import typer
+
+from kernelwatch.cli import looking, measuring, starting
+from kernelwatch.errors import KernelwatchError, MachineError
+
+app = typer.Typer(
+    help="Watch the CUDA kernels of a git repository for performance regressions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (measuring.nightly, measuring.run, measuring.deliver, measuring.publish):
+    app.command()(command)
+app.command("list")(looking.list_cases)
+for other in (looking.inspect, starting.init, starting.demo):
+    app.command()(other)
+
+
+def main() -> None:
+    ours = logging.getLogger("kernelwatch")
+    ours.addHandler(logging.StreamHandler(sys.stderr))  # stdout is for the report alone
+    ours.setLevel(logging.INFO)
+    ours.propagate = False
+    try:
+        try:
+            app(prog_name="kernelwatch")
+        except OSError as error:
+            mend = (
+                "Check the path's permissions, and that the disk has room. Nothing stored is lost."
+            )
+            raise MachineError(str(error), mend) from None
+    except KernelwatchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

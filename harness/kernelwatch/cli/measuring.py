@@ -1,0 +1,143 @@
+"""nightly, and its three steps."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kernelwatch.cli.options import Json, RequireGpu, RunnerName, print_json
+from kernelwatch.errors import InputError
+
+if TYPE_CHECKING:
+    from kernelwatch.project import Project
+    from kernelwatch.report.summary import Rows, RunReport
+
+
+def _project() -> "Project":
+    from kernelwatch.project import Project
+
+    project = Project(Path.cwd())
+    project.repository.require_full_history()
+    return project
+
+
+def site_rows(site: Path) -> "Rows":
+    import shlex
+
+    from kernelwatch.report.summary import near
+
+    serve = f"python3 -m http.server -b localhost -d {shlex.quote(near(site))}"
+    return [("Site", [f"{near(site)}; to see it: {serve}"])]
+
+
+def _run_json(report: "RunReport") -> dict[str, object]:
+    return {
+        "runner": report.runner,
+        "toolchain": report.toolchain,
+        "timing_measured": report.why_no_gpu is None,
+        "commits": report.new_commits,
+        "newest": report.newest.commit,
+        "measurements": report.newest.measurements,
+        "findings": report.findings,
+    }
+
+
+def _refuse_broken_manifests(report: "RunReport") -> None:
+    """Last of all, so that the other families are measured and delivered first."""
+    for failure in report.newest.broken_families.values():
+        raise InputError(
+            failure.message,
+            f"This is at commit {report.newest.commit.short}, so commit the correction. "
+            "All else was measured and stored.",
+        )
+
+
+def nightly(
+    since: Annotated[
+        str | None, typer.Option(metavar="REV", help="Watch every commit after REV, from now on.")
+    ] = None,
+    require_gpu: RequireGpu = False,
+    runner: RunnerName = None,
+    as_json: Json = False,
+) -> None:
+    """Measure the new commits, bring the issues up to date, and build the site."""
+    from kernelwatch.pipeline.nightly import nightly
+    from kernelwatch.report.summary import issue_rows, render, run_rows
+
+    project = _project()
+    night = nightly(project, runner, require_gpu, since)
+    if as_json:
+        print_json(_run_json(night.ran) | {"issues": night.delivered.issues, "site": project.site})
+    else:
+        rows = run_rows(night.ran) + issue_rows(night.delivered.issues)
+        print(render(rows + site_rows(project.site)))
+    _refuse_broken_manifests(night.ran)
+
+
+def run(
+    span: Annotated[
+        str | None,
+        typer.Argument(metavar="[RANGE]", help="A..B, or one commit. Default: the new commits."),
+    ] = None,
+    require_gpu: RequireGpu = False,
+    runner: RunnerName = None,
+    as_json: Json = False,
+) -> None:
+    """Measure, rematch and store, without filing anything."""
+    from kernelwatch.pipeline.run import run
+    from kernelwatch.pipeline.session import Session
+    from kernelwatch.report.summary import render, run_rows
+
+    project = _project()
+    with project.locked():
+        report = run(Session(project, runner, require_gpu), span)
+    if as_json:
+        print_json(_run_json(report))
+    else:
+        print(render(run_rows(report)))
+    _refuse_broken_manifests(report)
+
+
+def deliver(as_json: Json = False) -> None:
+    """Bring the issues up to date with the stored results. Needs no GPU."""
+    from kernelwatch.history.store import Store
+    from kernelwatch.pipeline.deliver import deliver
+    from kernelwatch.report.summary import issue_rows, render
+    from kernelwatch.report.wording import counted
+
+    project = _project()
+    with project.locked():
+        store = Store(project.results)
+        delivered = deliver(project, store)
+    if as_json:
+        print_json({"issues": delivered.issues, "findings": delivered.standing})
+        return
+    rows = issue_rows(delivered.issues)
+    if not store.snapshots:
+        rows.append(("Results", ["none stored; `kernelwatch run` measures"]))
+    if delivered.owed_rematches:
+        owed = counted(delivered.owed_rematches, "rematch")
+        rows.append(("Undecided", [f"{owed} to play; `kernelwatch run` on the GPU plays them"]))
+    print(render(rows))
+
+
+def publish(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: .kernelwatch/site.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Build the site from the stored results."""
+    from kernelwatch.history import asv_files, site
+    from kernelwatch.history.store import Store
+    from kernelwatch.report.summary import render
+
+    project = _project()
+    folder = out.resolve() if out else project.site
+    with project.locked():
+        asv_files.sync(Store(project.results))
+        site.publish(project, folder)
+    if as_json:
+        print_json({"site": folder})
+    else:
+        print(render(site_rows(folder)))

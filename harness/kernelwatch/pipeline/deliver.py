@@ -1,0 +1,40 @@
+"""Stored results -> issues. It needs no GPU and runs no commit's code."""
+
+from dataclasses import dataclass
+
+from kernelwatch.history.store import Store
+from kernelwatch.project import Project
+from kernelwatch.records import Finding, Snapshot
+from kernelwatch.report.summary import IssueLine
+from kernelwatch.tracker.lifecycle import bring_up_to_date
+from kernelwatch.tracker.local import LocalTracker
+from kernelwatch.verdict.judge import judge
+
+
+@dataclass(frozen=True)
+class Delivered:
+    issues: tuple[IssueLine, ...]
+    standing: tuple[Finding, ...]
+    owed_rematches: int
+
+
+def deliver(project: Project, store: Store) -> Delivered:
+    line = project.repository.history("HEAD")
+    judgement = judge(line, store.snapshots, store.rematches, project.config)
+
+    def snapshots_of(commit: str) -> list[Snapshot]:
+        return [s for each in store.snapshots.values() for s in each if s.commit.hash == commit]
+
+    tracker = LocalTracker(project.issues)
+    issues = tuple(
+        IssueLine(
+            action=each.action,
+            number=each.issue.number,
+            title=each.issue.title,
+            commit=each.issue.commit,
+            address=str(tracker.address(each.issue.number)),
+        )
+        for each in bring_up_to_date(tracker, line, judgement.findings, snapshots_of)
+    )
+    standing = tuple(finding for finding in judgement.findings if finding.stands)
+    return Delivered(issues, standing, len(judgement.owed))

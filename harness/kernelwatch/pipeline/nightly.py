@@ -1,0 +1,31 @@
+"""The main job: run, deliver, publish."""
+
+import logging
+from dataclasses import dataclass
+
+from kernelwatch.history import site
+from kernelwatch.pipeline.deliver import Delivered, deliver
+from kernelwatch.pipeline.run import run
+from kernelwatch.pipeline.session import Session
+from kernelwatch.project import Project
+from kernelwatch.report.summary import RunReport
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Night:
+    ran: RunReport
+    delivered: Delivered
+
+
+def nightly(
+    project: Project, name: str | None = None, require_gpu: bool = False, since: str | None = None
+) -> Night:
+    project.repository.require_full_history()
+    with project.locked():
+        session = Session(project, name, require_gpu)
+        night = Night(run(session, since=since), deliver(project, session.store))
+        log.info("Building the site")
+        site.publish(project, project.site)
+    return night

@@ -1,0 +1,78 @@
+"""Measure, rematch and store. Each record is stored as soon as it is whole, so a run resumes."""
+
+import logging
+from collections import defaultdict
+
+from kernelwatch.history import asv_files
+from kernelwatch.pipeline.selection import Selection, select
+from kernelwatch.pipeline.session import Session
+from kernelwatch.records import Commit
+from kernelwatch.report.summary import RunReport
+from kernelwatch.report.wording import counted, printable
+from kernelwatch.suite.cases import KERNELS
+from kernelwatch.verdict.judge import judge, owed_rematches
+from kernelwatch.verdict.timeline import Change
+
+log = logging.getLogger(__name__)
+
+
+def run(session: Session, span: str | None = None, since: str | None = None) -> RunReport:
+    project, store, runner = session.project, session.store, session.runner
+    selection = select(project.repository, store.starts[runner.id], span, since)
+    if selection.moves_start:
+        store.add(session.start_at(selection.commits[0]))
+    seen = {snapshot.commit.hash for snapshot in store.snapshots[runner.id]}
+    pending = _pending(session, selection, seen)
+    try:
+        for count, commit in enumerate(pending, 1):
+            log.info("[%d/%d] %s %s", count, len(pending), commit.short, printable(commit.subject))
+            snapshot = session.current[commit.hash] = session.measure(commit.hash)
+            store.add(snapshot)
+        rematched = _rematch(session, selection)
+    finally:
+        asv_files.sync(store)
+    new = [commit for commit in pending if commit.hash not in seen]
+    news = {commit.hash for commit in new} | rematched
+    findings = judge(selection.line, store.snapshots, store.rematches, project.config).findings
+    return RunReport(
+        runner=runner,
+        toolchain=session.toolchain,
+        why_no_gpu=session.why_no_gpu,
+        new_commits=tuple(new),
+        newest=session.current[selection.commits[-1].hash],
+        findings=tuple(finding for finding in findings if finding.commit in news),
+        subjects={each.hash: each.subject for each in selection.line if each.hash in news},
+        uncommitted=project.repository.has_uncommitted(KERNELS),
+    )
+
+
+def _owed(session: Session, selection: Selection) -> list[Change]:
+    store, runner = session.store, session.runner.id
+    return owed_rematches(selection.line, store.snapshots[runner], store.rematches[runner])
+
+
+def _pending(session: Session, selection: Selection, seen: set[str]) -> list[Commit]:
+    commits = selection.commits
+    wanted = {commit.hash for commit in commits} - seen
+    # A rematch that was owed when the toolchain changed is played with the new one.
+    wanted |= {change.after.commit for change in _owed(session, selection)} - session.current.keys()
+    if session.runner.gpu or commits[-1].hash not in session.current:
+        wanted.add(commits[-1].hash)
+    # A new commit is judged against its parent, which must be measured the same way.
+    unjudged = wanted - {commits[-1].hash} if commits[-1].hash in seen else wanted
+    wanted |= {
+        each.parent or "" for each in commits[1:] if each.hash in unjudged
+    } - session.current.keys()
+    return [commit for commit in commits if commit.hash in wanted]
+
+
+def _rematch(session: Session, selection: Selection) -> set[str]:
+    by_commit = defaultdict(list)
+    for change in _owed(session, selection):
+        if change.after.snapshot.toolchain.id == session.toolchain.id:
+            by_commit[change.after.commit].append(change)
+    for commit in selection.line:
+        if changes := by_commit.get(commit.hash):
+            log.info("Rematch of %s: %s", commit.short, counted(len(changes), "changed case"))
+            session.store.add(session.rematch(changes))
+    return set(by_commit)

@@ -1,0 +1,229 @@
+"""One run on one runner: measuring commits and playing rematches. It needs the project's lock."""
+
+import logging
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kernelwatch import architectures
+from kernelwatch.errors import MachineError
+from kernelwatch.gpu import sampling
+from kernelwatch.gpu.supervisor import GATE_SOURCE, Supervisor
+from kernelwatch.history.catalogue import Catalogue
+from kernelwatch.history.store import Store
+from kernelwatch.pipeline.build import Build, build
+from kernelwatch.pipeline.runner import identify, open_compiler
+from kernelwatch.project import Project
+from kernelwatch.records import (
+    Commit,
+    Failure,
+    Match,
+    Measurement,
+    Rematch,
+    Snapshot,
+    Start,
+    Toolchain,
+    Trial,
+    family_of,
+)
+from kernelwatch.sass import resources
+from kernelwatch.suite.cases import KERNELS, Case, Family, Variant, read_suite
+from kernelwatch.toolchain.locate import INSTALL
+from kernelwatch.verdict.timeline import Change
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(
+        self,
+        project: Project,
+        name: str | None = None,
+        require_gpu: bool = False,
+        machine: str | None = None,
+    ) -> None:
+        self.project = project
+        self.store = Store(project.results)
+        identity = identify(self.store, name, require_gpu, machine)
+        self.runner, self.why_no_gpu = identity.runner, identity.why_no_gpu
+        self._device = identity.device
+        self._gpu_arch = self.runner.gpu.arch if self.runner.gpu else None
+        self._compiler = open_compiler(project, self._device)
+        self.toolchain = Toolchain(
+            versions=self._compiler.versions, analysis=resources.VERSION, timing=sampling.VERSION
+        )
+        self.run = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+        self._trials: dict[str, Trial] = {}  # by fingerprint: each is timed once in a run
+        self._builds: dict[str, Build] = {}
+        self._last: Snapshot | None = None
+        self.current = {  # by commit: snapshots that a new one can be compared with
+            snapshot.commit.hash: snapshot
+            for snapshot in self.store.snapshots[self.runner.id]
+            if snapshot.toolchain.id == self.toolchain.id
+            and snapshot.architectures == project.config.architectures
+        }
+
+    def checkout(self, commit: str) -> Path:
+        return self.project.repository.export(commit, self.project.state / "checkout")
+
+    def catalogue(self, commits: Sequence[str]) -> Catalogue:
+        """What is stored, and what the manifests of `commits` will add."""
+        catalogue = Catalogue.of(self.store)
+        read = None
+        for commit in commits:
+            if read and not self.project.repository.differs(read, commit, [KERNELS]):
+                continue
+            suite = read_suite(self.checkout(commit))
+            read = None if suite.broken else commit
+            archs = (arch for case in suite.cases for arch in self._watched(case))
+            catalogue = catalogue.including((case.id for case in suite.cases), archs)
+        return catalogue
+
+    def start_at(self, commit: Commit) -> Start:
+        return Start(**self._origin(commit))
+
+    def measure(self, commit: str) -> Snapshot:
+        """Measures without storing."""
+        at = self.project.repository.commit(commit)
+        contents: dict[str, Any]
+        if same := self._unchanged_since(at):
+            contents = {"inputs": same.inputs, "measurements": same.measurements}
+        else:
+            contents = self._measure_afresh(at.hash)
+        archs = self.project.config.architectures
+        self._last = Snapshot(**self._origin(at), architectures=archs, **contents)
+        return self._last
+
+    def rematch(self, changes: Sequence[Change]) -> Rematch:
+        """`changes` all belong to one commit. Both sides run on its workload's buffers."""
+        commit = changes[0].after.snapshot.commit
+        older = [self._build(change.before.commit) for change in changes]
+        newer = self._build(commit.hash)
+        sides = {key: side for each in (*older, newer) for key, side in each.sides.items()}
+        tree = self.checkout(commit.hash)
+        cases = {case.id: case for case in newer.suite.cases}
+        played: dict[tuple[str, str], dict[str, Any]] = {}
+        for family in newer.suite.families:
+            with self._supervisor(tree, family) as gpu:
+                for change in changes:
+                    before, after = pair = _fingerprints(change)
+                    playable = before in sides and after in sides and change.case in cases
+                    if family_of(change.case) == family.name and playable and pair not in played:
+                        arguments = cases[change.case].arguments
+                        outcome = gpu.rematch(arguments, sides[before], sides[after])
+                        problem = outcome.failure.message if outcome.failure else outcome.skipped
+                        played[pair] = {"rounds": outcome.rounds, "problem": problem}
+        unplayable: dict[str, Any] = {"problem": "the commits no longer build to the same code"}
+        matches = [
+            Match(case=each.case, before=pair[0], after=pair[1], **played.get(pair, unplayable))
+            for each, pair in zip(changes, map(_fingerprints, changes), strict=True)
+        ]
+        return Rematch(**self._origin(commit), matches=tuple(matches))
+
+    def _origin(self, commit: Commit) -> dict[str, Any]:
+        return {
+            "runner": self.runner,
+            "toolchain": self.toolchain,
+            "commit": commit,
+            "run": self.run,
+            "written": datetime.now(UTC),
+        }
+
+    def _watched(self, case: Case) -> tuple[str, ...]:
+        default = self.project.config.architectures
+        return architectures.watched(default, case.variant.architectures, self._gpu_arch)
+
+    def _unchanged_since(self, commit: Commit) -> Snapshot | None:
+        """A snapshot that holds for this commit too. Timings never carry over between runs."""
+        for known in filter(None, (self._last, self.current.get(commit.parent or ""))):
+            # A failed build stops early, so it may not know all of its inputs.
+            whole = not known.broken_families and not any(m.failures for m in known.measurements)
+            fresh = known.run == self.run or self._device is None
+            repository = self.project.repository
+            if (
+                whole
+                and fresh
+                and not repository.differs(known.commit.hash, commit.hash, known.inputs)
+            ):
+                return known
+        return None
+
+    def _build(self, commit: str) -> Build:
+        if commit not in self._builds:
+            default = self.project.config.architectures
+            self._builds[commit] = build(
+                self.checkout(commit), self._compiler, default, self._gpu_arch
+            )
+        return self._builds[commit]
+
+    def _measure_afresh(self, commit: str) -> dict[str, Any]:
+        built = self._build(commit)
+        measurements = dict(built.measurements)
+        if self._device:
+            tree = self.checkout(commit)
+            for family in built.suite.families:
+                with self._supervisor(tree, family) as gpu:
+                    for case in family.cases:
+                        measurements[case.id] = self._timed(gpu, built, case, commit)
+        return {
+            "inputs": built.inputs,
+            "broken_families": {
+                name: Failure(kind="manifest", message=str(error))
+                for name, error in built.suite.broken.items()
+            },
+            "measurements": tuple(measurements.values()),
+        }
+
+    def _timed(self, gpu: Supervisor, built: Build, case: Case, commit: str) -> Measurement:
+        assert self._gpu_arch
+        measurement = built.measurements[case.id]
+        arch = architectures.native(self._watched(case), self._gpu_arch)
+        if arch is None:
+            return measurement.model_copy(update={"skipped": f"it is not for {self._gpu_arch}"})
+        target = measurement.target(arch)
+        if not target or not target.fingerprint:
+            return measurement
+        if target.fingerprint not in self._trials:
+            outcome = gpu.time(case.arguments, built.sides[target.fingerprint])
+            if outcome.skipped:
+                log.warning("  %s was not timed: %s", case.id, outcome.skipped)
+                return measurement.model_copy(update={"skipped": outcome.skipped})
+            trial = self._trials[target.fingerprint] = Trial(
+                arch=arch,
+                commit=commit,
+                samples_ns=outcome.samples_ns,
+                driver_registers=outcome.registers,
+                failure=outcome.failure,
+            )
+            log.info("  %s: %s", case.id, _result(measurement, trial))
+        return measurement.model_copy(update={"trial": self._trials[target.fingerprint]})
+
+    def _supervisor(self, tree: Path, family: Family) -> Supervisor:
+        assert self._device
+        return Supervisor(self._device.uuid, self._gate, tree, family.workload)
+
+    @cached_property
+    def _gate(self) -> Path:
+        assert self._gpu_arch
+        job = self._compiler.prepare(GATE_SOURCE.parent, Variant(GATE_SOURCE.name, "gate"))
+        binary = self._compiler.compile(job, self._gpu_arch)
+        if isinstance(binary, Failure):
+            raise MachineError(
+                f"The timer's own kernel does not compile: {binary.message}", INSTALL
+            )
+        return binary.path
+
+
+def _fingerprints(change: Change) -> tuple[str, str]:
+    return change.before.fingerprint, change.after.fingerprint
+
+
+def _result(measurement: Measurement, trial: Trial) -> str:
+    if trial.failure:
+        return f"{trial.failure.kind}: {trial.failure.message.splitlines()[0]}"
+    assert measurement.work
+    rate = measurement.work.throughput(trial.nanoseconds)
+    return f"{trial.nanoseconds / 1e3:.2f} µs, {rate:.4g} {measurement.work.unit}"

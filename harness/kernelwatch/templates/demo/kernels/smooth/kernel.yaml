@@ -1,0 +1,4 @@
+source: smooth.cu
+entry: smooth
+sizes:
+  large: {n: 4194304}

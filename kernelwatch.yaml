@@ -1,0 +1,16 @@
+# Every key is optional. The values shown are the defaults.
+
+# architectures: [sm_80, sm_89, sm_90]  # a runner's own is always added
+
+# The least change that gets an issue.
+# thresholds:
+#   throughput_percent: 1
+#   short_throughput_percent: 3  # for cases under 50 us
+#   register_steps: 1            # registers are allocated in steps of 8
+#   occupancy_warps: 1
+#   spill_bytes: 1
+
+# The same keys for the cases that match a pattern, such as "copy/*/small".
+# case_thresholds: {}
+
+# tracker: local  # issues are files in .kernelwatch/issues/
