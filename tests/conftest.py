@@ -1,0 +1,55 @@
+import os
+import shutil
+
+import pytest
+
+from kernelwatch.gpu.device import NoGpuError, find_device
+from kernelwatch.toolchain.compiler import Compiler
+from kernelwatch.toolchain.locate import find_installation
+from support import Repo
+
+
+def pytest_collection_modifyitems(items):
+    try:
+        find_device()
+        mark = None
+    except NoGpuError as why:
+        mark = pytest.mark.skip(reason=f"needs a GPU: {why}")
+    for item in items:
+        if mark and item.get_closest_marker("gpu"):
+            item.add_marker(mark)
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    """Cold for each test run, and shared by its processes."""
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, monkeypatch, cache):
+    monkeypatch.setenv("KERNELWATCH_CACHE", str(cache))
+    monkeypatch.delenv("KERNELWATCH_RUNNER", raising=False)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # the same answers on every machine
+
+
+@pytest.fixture(scope="session")
+def compiler(cache):
+    return Compiler(find_installation(None), cache)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """A watched repository on a branch named trunk, with nothing committed."""
+    return Repo(tmp_path / "répo one")
+
+
+@pytest.fixture
+def host_compiler():
+    return shutil.which("g++") or pytest.skip("needs g++")

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from kernelwatch import Input, Launch, Output
+from kernelwatch.gpu.check import WrongResultError, expected_outputs, verify
+
+X = np.arange(6, dtype="float32").reshape(2, 3)
+
+
+def check(output, **options):
+    args = [Input((2, 3)), Output((2, 3), output.dtype)]
+    launch = Launch(1, 1, args, **(options if "check" in options else {"reference": abs} | options))
+    try:
+        verify(launch, [X], [output], expected_outputs(launch, [X]))
+    except WrongResultError as error:
+        return str(error)
+
+
+def test_a_wrong_result_says_how_many_where_and_whether_they_were_written():
+    output = X.copy()
+    output[0, 2], output[1, 1:] = 9, Output(2).initial(0)
+    assert check(output) == (
+        "args[1]: 3 of 6 elements are wrong; the first, at [0, 2], is 9.0 and should be 2.0; "
+        "2 were never written"
+    )
+
+
+def test_rounding_passes_by_default_but_not_at_zero_tolerance():
+    assert check(X * np.float32(1 + 1e-6)) is None
+    assert "5 of 6" in check(X * np.float32(1 + 1e-6), rtol=0, atol=0)
+    assert "5 of 6" in check(X * np.float32(1 + 1e-3))
+
+
+def test_integers_must_be_exact():
+    big = np.full((2, 3), 2**60, "int64")
+    assert "6 of 6" in check(big + 1, reference=lambda x: big)
+
+
+def test_a_reference_of_nan_does_not_excuse_an_unwritten_output():
+    assert "6 were never written" in check(
+        Output((2, 3)).initial(0), reference=lambda x: x * np.nan
+    )
+
+
+def test_a_custom_check_may_return_false_or_assert():
+    assert check(X, check=lambda x, y: x == y) is None
+    assert check(X + 1, check=lambda x, y: x == y) == "check= returned False"
+    assert "Not equal" in check(X + 1, check=np.testing.assert_allclose)
+
+
+def test_a_reference_of_the_wrong_size_is_the_workloads_fault():
+    with pytest.raises(ValueError, match=r"gave float32\[3\] for an output of \(2, 3\)"):
+        check(X, reference=lambda x: x[0])

@@ -1,0 +1,184 @@
+"""Real kernels on a real GPU."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from kernelwatch.history.store import Store
+from kernelwatch.tracker.local import LocalTracker
+from support import ROOT, command, family
+
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
+
+SPIN = """
+__device__ void spin(unsigned long long nanoseconds) {
+  unsigned long long start, now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+  do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)); while (now - start < nanoseconds);
+}
+"""
+
+
+def kernel(name, parameters, body, launch, prelude=""):
+    index = "int const i = blockIdx.x * blockDim.x + threadIdx.x;"
+    source = f'{SPIN}extern "C" __global__ void total({parameters}) {{ {index} {body} }}'
+    workload = f"import numpy as np\nfrom kernelwatch import *\n{prelude}\ndef launch(n):\n"
+    return family(name, None, source=source, workload=f"{workload}  return Launch({launch})")
+
+
+def copying(name, body, more=""):
+    launch = f"n // 256, 256, [Input(n), Output(n)], reference=lambda x: x, {more}"
+    return kernel(name, "float* in, float* out", body, launch)
+
+
+def trials(repo, files):
+    commit = repo.commit("kernels", files)
+    repo.kernelwatch("run", "--require-gpu")
+    return {m.case.partition("/")[0]: m.trial for m in repo.snapshot(commit).measurements}
+
+
+def test_each_kind_of_failure_costs_its_own_case_alone(repo):
+    body = """out[i] = in[i];
+    if (MODE == 1 && i == 0) *(volatile float*)8 = 1;
+    if (MODE == 2 && i == 0) spin(8000000000);
+    if (MODE == 3 && i == 77) out[i] = 5;
+    if (MODE == 4 && i == 0) out[1048576] = 1;
+    if (MODE == 5 && i == 0) out[-1] = 1;
+    if (MODE == 6) in[i] = 0;
+    assert(MODE != 7 || i != 3);"""
+    files = copying("f", body, "timeout=0.5")
+    values = "".join(f"    {mode}: {{defines: {{MODE: {mode}}}}}\n" for mode in range(9))
+    files["kernels/f/kernel.yaml"] += f"axes:\n  mode:\n{values}"
+    commit = repo.commit("faults", files | copying("partial", "if (i % 2) out[i] = in[i];"))
+    repo.kernelwatch("nightly", "--require-gpu")
+    results = [each.trial for each in repo.snapshot(commit).measurements]
+    expected = [
+        None,
+        ("crash", "illegal memory access"),
+        ("hang", "still running after its 0.5 s limit"),
+        ("wrong", "1 of 1,048,576 elements are wrong; the first, at [77], is 5.0"),
+        ("wrong", "args[1]: 4 bytes were written past its end"),
+        ("wrong", "args[1]: 4 bytes were written before its start"),
+        ("wrong", "args[0]: an Input was written to"),
+        ("crash", "Assertion `MODE != 7 || i != 3` failed"),
+        None,
+        ("wrong", "524,288 were never written"),
+    ]
+    for trial, wanted in zip(results, expected, strict=True):
+        if wanted is None:
+            assert (trial.failure, len(trial.samples_ns)) == (None, 60)
+        else:
+            assert (trial.failure.kind, trial.samples_ns) == (wanted[0], ())
+            assert wanted[1] in trial.failure.message
+    assert [issue.commit for issue in repo.issues()] == [commit]
+
+
+def test_every_kind_of_buffer_and_launch_works(repo):
+    found = trials(
+        repo,
+        kernel(
+            "restored",
+            "float* x, int* count, float a",
+            "x[i] = a * x[i] + count[i]++;",
+            "n // 256, 256, [InOut(n), Scratch(n, 'int32'), np.float32(3)], "
+            "reference=lambda x: 3 * x",
+        )
+        | kernel(
+            "gather",
+            "short const* x, int const* at, short* y, int* misaligned",
+            "y[i] = x[at[i]]; *misaligned = size_t(x) % 256;",
+            "n // 256, 256, [Input(n, 'int16', offset=3), Input(n, 'int32', init=lambda r: "
+            "r.permutation(n)), Output(n, 'int16'), Output(1, 'int32')], "
+            "reference=lambda x, at: (x[at], 6)",
+        )
+        | kernel(
+            "shared",
+            "float* in, float* out",
+            "extern __shared__ float s[]; s[15000 + threadIdx.x] = in[i]; __syncthreads();"
+            "out[i] = s[15000 + (threadIdx.x ^ 1)];",
+            "n // 256, 256, [Input(n), Output(n)], dynamic_smem=64000, "
+            "check=lambda x, y: np.array_equal(x[::2], y[1::2])",
+        ),
+    )
+    assert {name: trial.failure for name, trial in found.items()} == dict.fromkeys(found)
+    assert len(found) == 3
+
+
+def test_a_launch_may_have_clusters(repo):
+    files = kernel(
+        "f",
+        "unsigned* out",
+        'asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(out[i]));',
+        "8, 32, [Output(256, 'uint32')], cluster=4, reference=lambda: np.full(256, 4)",
+    )
+    files["kernels/f/kernel.yaml"] += "architectures: sm_90"
+    trial = trials(repo, files)["f"]
+    if trial is None:
+        pytest.skip("needs a GPU with clusters")
+    assert (trial.failure, len(trial.samples_ns)) == (None, 60)
+
+
+def test_the_timer_reads_device_time_with_l2_cold(repo):
+    launch = "1, 32, [Output(32)], reference=lambda: np.zeros(32)"
+    found = trials(
+        repo,
+        kernel("spin", "float* out", "spin(200000); out[i] = 0;", launch)
+        | kernel("empty", "float* out", "out[i] = 0;", launch)
+        | copying("cold", "out[i] = in[i];")
+        | copying("warm", "out[i] = in[i];", "warm_l2=True"),
+    )
+    assert 199_000 < found["spin"].nanoseconds < 210_000
+    assert found["empty"].nanoseconds < 7_000
+    assert found["warm"].nanoseconds < 0.95 * found["cold"].nanoseconds
+
+
+def test_two_projects_take_turns_on_the_gpu(repo, tmp_path):
+    """Each workload notes when its worker holds the GPU; the spans must not overlap."""
+    prelude = f"""import sys, time
+def reference():
+    start = time.time(); time.sleep(3)
+    print(start, time.time(), file=open({str(tmp_path / "spans")!r}, "a"), flush=True)
+    return np.zeros(32)"""
+    launch = "1, 32, [Output(32)], reference=reference"
+    repo.commit("slow", kernel("f", "float* out", "out[i] = 0;", launch, prelude))
+    repo.git("clone", "--quiet", ".", str(tmp_path / "other"))
+    run = [sys.executable, "-m", "kernelwatch", "run"]
+    both = [subprocess.Popen(run, cwd=root) for root in (repo.root, tmp_path / "other")]
+    assert [each.wait() for each in both] == [0, 0]
+    first, second = (line.split() for line in (tmp_path / "spans").read_text().splitlines())
+    assert float(first[1]) < float(second[0])
+
+
+def test_stock_asv_times_kernels(repo):
+    first, second = repo.commit("a", family()), repo.commit("b", family(sums=64))
+    repo.asv("run", "HEAD~1^!")
+    repo.asv("run", "HEAD^!")
+    (row,) = (r for r in repo.asv("compare", first, second).splitlines() if "track_time" in r)
+    assert row.count("μs") == 2
+    assert [each["commit"] for each in repo.json("nightly")["issues"]] == [second]
+
+
+def test_the_demo_files_the_slowdown_and_the_registers_and_not_the_comment(tmp_path):
+    nights = json.loads(command(tmp_path, "demo", "d", "--json").stdout)["nights"]
+    commits = [night["commit"]["hash"] for night in nights]
+    slow, heavy = LocalTracker(tmp_path / "d/.kernelwatch/issues").issues()
+    assert (slow.commit, slow.state, "% slower" in slow.title) == (commits[2], "open", True)
+    assert (heavy.commit, heavy.state, "registers 2" in heavy.body) == (commits[3], "closed", True)
+    assert nights[1]["findings"] == []
+    (snapshots,) = Store(tmp_path / "d/results").snapshots.values()
+    before, after = ([m.targets for m in each.measurements] for each in snapshots[:2])
+    assert before == after
+
+
+def test_every_case_of_the_suite_is_right_and_has_the_drivers_register_count(repo):
+    sources = (path for path in (ROOT / "kernels").glob("*/*") if path.is_file())
+    commit = repo.commit("suite", {str(p.relative_to(ROOT)): p.read_bytes() for p in sources})
+    repo.kernelwatch("run", "--require-gpu")
+    snapshot = repo.snapshot(commit)
+    assert len(snapshot.measurements) == 24
+    for measurement in snapshot.measurements:
+        assert measurement.timed and not measurement.failures, measurement.case
+        (reported,) = snapshot.native_target(measurement).kernels
+        assert reported.registers == measurement.trial.driver_registers, measurement.case

@@ -1,0 +1,124 @@
+"""Real repositories and real commands for the tests."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from kernelwatch.history.store import Store
+from kernelwatch.pipeline.scaffold import copy_template
+from kernelwatch.records import Failure
+from kernelwatch.sass.resources import analyse_cached
+from kernelwatch.suite.cases import Variant
+from kernelwatch.tracker.local import LocalTracker
+
+ROOT = Path(__file__).parent.parent
+
+# SUMS sets the register count: 8 gives under 32, and 64 over 64.
+SOURCE = """
+extern "C" __global__ void total(float const* in, float* out, int count) {
+  assert(count % SUMS == 0);
+  int const i = blockIdx.x * blockDim.x + threadIdx.x;
+  float sums[SUMS] = {};
+#pragma unroll 1
+  for (int done = 0; done < count; done += SUMS)
+#pragma unroll
+    for (int j = 0; j < SUMS; ++j) sums[j] += in[i + done + j];
+  float all = 0;
+#pragma unroll
+  for (int j = 0; j < SUMS; ++j) all += sums[j];
+  out[i] = all;
+}
+"""
+MANIFEST = "source: total.cu\nentry: total\nsizes:\n  big: {n: 1048576}\n"
+WORKLOAD = """
+import numpy as np
+from kernelwatch import Input, Launch, Output
+
+def launch(n):
+    return Launch(
+        grid=n // 256, block=256, args=[Input(n + 63), Output(n), np.int32(64)],
+        reference=lambda x: np.convolve(x, np.ones(64), "valid"), atol=1e-4, bytes=8 * n,
+    )
+"""
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def family(name="total", sums=8, manifest="", source=SOURCE, workload=WORKLOAD):
+    return {
+        f"kernels/{name}/total.cu": (f"#define SUMS {sums}\n" if sums else "") + source,
+        f"kernels/{name}/kernel.yaml": MANIFEST + manifest,
+        f"kernels/{name}/workload.py": workload,
+    }
+
+
+def command(folder, *args, status=0, module="kernelwatch"):
+    done = subprocess.run(
+        [sys.executable, "-m", module, *map(str, args)],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        timeout=900,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
+    return done
+
+
+def compiled(compiler, folder, source, arch="sm_90", options=(), name="k.cu"):
+    """The kernels of one source, by symbol."""
+    write(folder, {name: source})
+    binary = compiler.compile(compiler.prepare(folder, Variant(name, None, tuple(options))), arch)
+    assert not isinstance(binary, Failure), binary.message
+    return {code.symbol: code for code in analyse_cached(binary)}
+
+
+class Repo:
+    def __init__(self, root):
+        self.root = root
+        root.mkdir()
+        self.git("init", "--quiet", "--initial-branch=trunk")
+        copy_template("project", root)
+        self.write({"kernelwatch.yaml": "architectures: [sm_90]\n"})
+
+    def git(self, *args):
+        return subprocess.check_output(["git", *args], cwd=self.root, text=True).strip()
+
+    def write(self, files):
+        write(self.root, files)
+
+    def commit(self, subject, files=None):
+        self.write(files or {})
+        self.git("add", "--all", "--", ".", ":!results")
+        self.git("commit", "--quiet", "--allow-empty", "--message", subject)
+        return self.git("rev-parse", "HEAD")
+
+    def kernelwatch(self, *args, status=0):
+        return command(self.root, *args, status=status)
+
+    def json(self, *args):
+        return json.loads(self.kernelwatch(*args, "--json").stdout)
+
+    def asv(self, *args, status=0):
+        return command(self.root, *args, status=status, module="asv").stdout
+
+    def issues(self):
+        return LocalTracker(self.root / ".kernelwatch" / "issues").issues()
+
+    def snapshots(self):
+        return [s for each in Store(self.root / "results").snapshots.values() for s in each]
+
+    def snapshot(self, commit):
+        return [each for each in self.snapshots() if each.commit.hash == commit][-1]
+
+    def asv_values(self, commit, benchmark):
+        """case -> value, read from asv's own file."""
+        (path,) = self.root.glob(f"results/*/{commit[:8]}-kernelwatch.json")
+        values, (cases,), *_ = json.loads(path.read_text())["results"][f"kernels.{benchmark}"]
+        return dict(zip((c.strip("'") for c in cases), values or [None] * len(cases), strict=True))

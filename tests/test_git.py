@@ -1,0 +1,33 @@
+from kernelwatch.git import Repository
+
+
+def files(tree):
+    return {str(p.relative_to(tree)): p.read_text() for p in tree.rglob("*.txt")}
+
+
+def test_an_export_holds_exactly_the_commit_whatever_was_there(repo, tmp_path):
+    first = repo.commit("a", {"a.txt": "1", "b.txt": "1", ".gitattributes": "b.txt export-ignore"})
+    (repo.root / "a.txt").unlink()
+    second = repo.commit("b", {"b.txt": "2"})
+    repository, folder = Repository(repo.root), tmp_path / "export"
+    tree = repository.export(first, folder)
+    assert files(tree) == {"a.txt": "1", "b.txt": "1"}
+    assert files(repository.export(second, folder)) == {"b.txt": "2"}
+
+    (tree / "b.txt").write_text("edited by a workload")
+    (tree / "litter.txt").write_text("")
+    (folder / "index.lock").write_text("")
+    assert files(repository.export(second, folder)) == {"b.txt": "2"}
+    (folder / "index").write_text("damaged")
+    assert files(repository.export(first, folder)) == {"a.txt": "1", "b.txt": "1"}
+
+
+def test_history_follows_first_parents(repo):
+    repo.commit("root")
+    repo.git("switch", "--quiet", "--create", "side")
+    repo.commit("on the side", {"s.txt": ""})
+    repo.git("switch", "--quiet", "trunk")
+    repo.git("merge", "--quiet", "--no-ff", "side", "--message", "merge é")
+    line = Repository(repo.root).history("HEAD")
+    assert [commit.subject for commit in line] == ["root", "merge é"]
+    assert [commit.parent for commit in line] == [None, line[0].hash]

@@ -1,0 +1,57 @@
+import zipfile
+
+import pytest
+
+from kernelwatch.errors import MachineError
+from kernelwatch.toolchain.headers import BadPinError, HeaderLibraries
+
+
+def wheel(folder, name, version, files, requires=""):
+    folder.mkdir(exist_ok=True)
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    info = f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(path, "w") as archive:
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}"
+        archive.writestr(f"{info}/METADATA", metadata)
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+        for file, text in files.items():
+            archive.writestr(file, text)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def index(tmp_path, monkeypatch):
+    """The only place that pip looks."""
+    (tmp_path / "index").mkdir()
+    for name, value in {"NO_INDEX": "1", "FIND_LINKS": str(tmp_path / "index")}.items():
+        monkeypatch.setenv(f"PIP_{name}", value)
+    return tmp_path / "index"
+
+
+def test_a_library_is_fetched_once_and_without_its_dependencies(tmp_path, index):
+    files = {
+        "lib/tools/x/include/b.h": "",
+        "lib/include/a.h": "1",
+        "lib/include/in/include/c.h": "",
+    }
+    source = wheel(index, "my_lib", "1.0", files, requires="Requires-Dist: not-there\n")
+    folders = HeaderLibraries(tmp_path / "cache", None).include_dirs("my-lib==1.0")
+    base = tmp_path / "cache" / "my-lib-1.0"
+    assert folders == [base / "lib/include", base / "lib/tools/x/include"]
+    source.unlink()
+    assert HeaderLibraries(tmp_path / "cache", None).include_dirs("my-lib==1.0") == folders
+
+
+def test_a_local_folder_serves_the_pinned_version(tmp_path):
+    for version in ("1.0", "2.0"):
+        wheel(tmp_path / "wheels", "my_lib", version, {"include/a.h": version})
+    (folder,) = HeaderLibraries(tmp_path / "cache", tmp_path / "wheels").include_dirs("my-lib==2")
+    assert (folder / "a.h").read_text() == "2.0"
+
+
+def test_no_index_is_the_machines_fault_and_a_wrong_pin_the_commits(tmp_path, index):
+    with pytest.raises(MachineError, match="KERNELWATCH_WHEELS"):
+        HeaderLibraries(tmp_path / "cache", None).include_dirs("my-lib==1.0")
+    wheel(index, "pip", "1.0", {})
+    with pytest.raises(BadPinError, match=r"no wheel for my-lib==1\.0"):
+        HeaderLibraries(tmp_path / "cache", None).include_dirs("my-lib==1.0")
