@@ -15,7 +15,7 @@ nightly: setup
 	@$(BIN)/kernelwatch nightly $(ARGS)
 
 test: setup
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadgroup $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadgroup $(ARGS)
 
 lint: setup
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[lint]'

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 from kernelwatch.records import middle_mean
 
-# Launches the sides named (0, or 0 and 1) back to back, and returns the nanoseconds of each.
+# Launches the sides named (0, or 0 and 1) in turn, and returns the nanoseconds of each.
 Batch = Callable[[Sequence[int]], list[int]]
 
 VERSION = 1  # raise it when an unchanged case would time differently; asv then starts afresh
 SAMPLES = 60
 ROUNDS = 15
 _LEAST_SAMPLES = 8
-_MOST_PER_BATCH = 32  # far below the driver's queue depth, with each launch's flush and events
+_MOST_PER_BATCH = 32  # the supervisor hears from the worker between batches
 _TIMING_BUDGET_NS = 1e9
 _ROUND_BUDGET_NS = 40e6
 _WARM_UP_NS = 20e6

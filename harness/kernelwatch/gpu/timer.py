@@ -1,7 +1,6 @@
 """Timing launches with device events, behind a gate that keeps the host's latency out."""
 
 import ctypes
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ class Timer:
         self._gate = LoadedKernel(gate, "gate", Geometry(grid=(1, 1, 1), block=(1, 1, 1)))
         self._pinned = cuda.alloc_pinned_memory(4)
         self._open = ctypes.c_int.from_address(self._pinned.ptr)
+        self._start, self._stop = cuda.Event(), cuda.Event()
         self._l2_bytes = cuda.Device().attributes["L2CacheSize"]
         self._l2_filler = cuda.alloc(self._l2_bytes)
 
@@ -28,24 +28,22 @@ class Timer:
         kernel.launch(arguments.values, self._stream)
         self._stream.synchronize()
 
-    def time(
-        self, kernels: Sequence[LoadedKernel], arguments: Arguments, warm_l2: bool
-    ) -> list[int]:
-        """Nanoseconds for each launch, in order."""
+    def time(self, kernel: LoadedKernel, arguments: Arguments, warm_l2: bool) -> int:
+        """The nanoseconds of one launch."""
         stream = self._stream
-        events = [(cuda.Event(), cuda.Event()) for _ in kernels]
+        # Restoring comes first, or it would leave the restored buffers in L2.
+        arguments.restore(stream)
+        if not warm_l2:
+            self._l2_filler.memset_async(0, self._l2_bytes, stream)
+        # Queued right behind the flush, a launch reads 0.6 to 1.4 µs longer on an H100.
+        stream.synchronize()
         self._open.value = 0
         self._gate.launch((np.uint64(self._pinned.ptr), np.uint64(_GATE_LIMIT_NS)), stream)
         try:
-            for kernel, (start, stop) in zip(kernels, events, strict=True):
-                # Restoring comes first, or it would leave the restored buffers in L2.
-                arguments.restore(stream)
-                if not warm_l2:
-                    self._l2_filler.memset_async(0, self._l2_bytes, stream)
-                start.record(stream)
-                kernel.launch(arguments.values, stream)
-                stop.record(stream)
+            self._start.record(stream)
+            kernel.launch(arguments.values, stream)
+            self._stop.record(stream)
         finally:
             self._open.value = 1
         stream.synchronize()
-        return [max(1, round(cuda.get_elapsed_time(start, stop) * 1e6)) for start, stop in events]
+        return max(1, round(float(cuda.get_elapsed_time(self._start, self._stop)) * 1e6))

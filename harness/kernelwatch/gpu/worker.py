@@ -59,7 +59,7 @@ class Worker:
 
         def batch(sides: Sequence[int]) -> list[int]:
             self._send({"step": "kernel", "seconds": launch.timeout, "launches": len(sides)})
-            return self._timer.time([kernels[side] for side in sides], arguments, launch.warm_l2)
+            return [self._timer.time(kernels[side], arguments, launch.warm_l2) for side in sides]
 
         for kernel in kernels:
             arguments.reset()
