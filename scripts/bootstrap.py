@@ -89,6 +89,11 @@ def main() -> None:
     if options.wheels:
         install_offline(options.wheels.resolve())
     else:
+        # After a change of driver, the two builds of CuPy would overwrite each other's files.
+        for major in ("12", "13"):
+            installed = any(VENV.glob(f"lib/*/site-packages/cupy_cuda{major}x-*"))
+            if installed and cupy_extra() not in ([], [f"cuda{major}"]):
+                pip("uninstall", "--yes", f"cupy-cuda{major}x")
         pip("install", "--editable", f".[{extras}]")
     STAMP.write_text(wanted.hexdigest())
 

@@ -78,8 +78,8 @@ class Supervisor:
         answer = self._await(child)
         if "kind" in answer:
             message = answer["message"]
-            if answer["kind"] == "crash" and "Assertion" in (printed := child.output()):
-                message += "\n" + printed.splitlines()[-1]
+            asserts = [line for line in child.output().splitlines() if "Assertion `" in line]
+            message = "\n".join([message, *asserts[-1:]])
             self.close()  # an illegal access poisons the context
             return Outcome(failure=Failure(kind=answer["kind"], message=message))
         return Outcome(
@@ -109,7 +109,7 @@ class Supervisor:
                 log.info("Waiting for another run to leave the GPU")
             seconds = step.get("seconds", _WAIT_LIMIT)
             try:
-                step = child.receive(seconds * step.get("launches", 1) + _GRACE)
+                step = child.receive(seconds + _GRACE)
             except TimeoutError:
                 if step["step"] == "kernel":
                     return {

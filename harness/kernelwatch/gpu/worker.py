@@ -4,7 +4,9 @@ Before each step it tells the supervisor how long that step may take, so that a 
 stopped at its own time limit and a slow reference is not mistaken for one.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+import ctypes
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -36,6 +38,10 @@ class Worker:
         except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError, MemoryError) as error:
             if isinstance(error, MemoryError) or "out of memory" in str(error):
                 return {"skipped": "there was not enough free memory for its buffers"}
+            # The driver prints a failed assert at a device-wide wait, through C's buffers.
+            with contextlib.suppress(cuda.runtime.CUDARuntimeError):
+                cuda.runtime.deviceSynchronize()
+            ctypes.CDLL(None).fflush(None)
             return {"kind": "crash", "message": str(error)}
         except BaseException as error:
             return {"kind": "workload", "message": explain(error, request["workload"], Path.cwd())}
@@ -57,18 +63,18 @@ class Worker:
             self._send({"step": "host", "seconds": HOST_LIMIT})
             arguments.verify()
 
-        def batch(sides: Sequence[int]) -> list[int]:
-            self._send({"step": "kernel", "seconds": launch.timeout, "launches": len(sides)})
-            return [self._timer.time(kernels[side], arguments, launch.warm_l2) for side in sides]
+        def time(side: int) -> int:
+            self._send({"step": "kernel", "seconds": float(launch.timeout)})
+            return self._timer.time(kernels[side], arguments, launch.warm_l2)
 
         for kernel in kernels:
             arguments.reset()
-            self._send({"step": "kernel", "seconds": launch.timeout})
+            self._send({"step": "kernel", "seconds": float(launch.timeout)})
             self._timer.run_once(kernel, arguments)
             verify()
         if len(kernels) == 2:
-            return {"rounds": play_rounds(batch)}
-        samples = take_samples(batch)
+            return {"rounds": play_rounds(time)}
+        samples = take_samples(time)
         verify()  # again, since a race may show only under load
         return {"samples": samples, "registers": kernels[0].registers}
 

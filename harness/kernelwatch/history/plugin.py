@@ -117,7 +117,7 @@ class KernelwatchEnvironment(Environment):  # type: ignore[misc]
     def __init__(self, conf: Any, python: str, requirements: Any, tagged_env_vars: Any) -> None:
         self._requirements: dict[str, str] = {}  # the base class reads it before it sets it
         super().__init__(conf, asv_files.PYTHON, {}, tagged_env_vars)
-        self._commit = ""
+        self._chosen = Path(conf.env_dir, "commit").absolute()
 
     def check_presence(self) -> bool:
         return True
@@ -126,24 +126,25 @@ class KernelwatchEnvironment(Environment):  # type: ignore[misc]
         pass
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
-        with _in_asv_terms():
-            tree = _plugin.command().measurer.checkout(commit_hash)
-        self._commit = commit_hash
-        self._set_commit_hash(commit_hash)
-        self._set_build_dirs(str(tree), None)
+        # In a file, because under --parallel asv calls this in another process.
+        write_atomically(self._chosen, commit_hash)
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
+        commit = self._chosen.read_text()
         with _in_asv_terms():
             command = _plugin.command()
             measuring = args[1] not in ("discover", "check")
-            table = command.catalogue.table(command.snapshot(self._commit) if measuring else None)
-            path = command.project.state / "asv" / "table"
-            write_atomically(path, json.dumps(table))
+            table = command.catalogue.table(command.snapshot(commit) if measuring else None)
+            write_atomically(self._chosen.with_name("table"), json.dumps(table))
+            tree = command.measurer.checkout(commit)
+        self._set_commit_hash(commit)
+        self._set_build_dirs(str(tree), None)
         variables = child.environment() | self.env_vars | self._global_env_vars
         # The commit's files come last, for the user's own benchmarks to import.
         paths = [variables.get(name) for name in ("ASV_PYTHONPATH", "PYTHONPATH", "ASV_BUILD_DIR")]
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        kwargs["env"] = variables | {TABLE_VARIABLE: str(path)}
+        # asv's workers drop PYTHONPATH from sys.path unless ASV_PYTHONPATH is set.
+        variables["PYTHONPATH"] = variables["ASV_PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        kwargs["env"] = variables | {TABLE_VARIABLE: str(self._chosen.with_name("table"))}
         return util.check_output([sys.executable, *args], **kwargs)
 
 

@@ -1,5 +1,7 @@
 """asv's own site."""
 
+import glob
+import secrets
 import shutil
 import subprocess
 import sys
@@ -46,7 +48,11 @@ def publish(project: Project, out: Path) -> None:
         )
     if not (project.results / "benchmarks.json").exists():
         raise InputError("There are no results to publish.", "Run `kernelwatch nightly` first.")
-    draft, old = (out.with_name(f".{out.name}.kernelwatch-{role}") for role in ("new", "old"))
+    # A new name each time: the asv of a killed run may still be writing to its own.
+    prefix = f".{out.name}.kernelwatch-draft-"
+    for stale in out.parent.glob(f"{glob.escape(prefix)}*"):
+        shutil.rmtree(stale, ignore_errors=True)
+    draft, old = (out.with_name(prefix + secrets.token_hex(4)) for _ in range(2))
     settings = {
         "project": project.root.name,
         **_users_settings(project.root),
@@ -75,7 +81,6 @@ def publish(project: Project, out: Path) -> None:
             "Run `asv publish --verbose` for the whole story. The previous site is unchanged.",
         )
     (draft / _MARK).touch()
-    shutil.rmtree(old, ignore_errors=True)
     if out.exists():
         out.rename(old)
     draft.rename(out)

@@ -26,8 +26,10 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     try:
         for count, commit in enumerate(pending, 1):
             log.info("[%d/%d] %s %s", count, len(pending), commit.short, printable(commit.subject))
-            snapshot = session.current[commit.hash] = session.measure(commit.hash)
-            store.add(snapshot)
+            known, snapshot = session.current.get(commit.hash), session.measure(commit.hash)
+            if runner.gpu or not known or known.measurements != snapshot.measurements:
+                store.add(snapshot)
+                session.current[commit.hash] = snapshot
         rematched = _rematch(session, selection)
     finally:
         asv_files.sync(store)
@@ -52,17 +54,17 @@ def _owed(session: Session, selection: Selection) -> list[Change]:
 
 
 def _pending(session: Session, selection: Selection, seen: set[str]) -> list[Commit]:
-    commits = selection.commits
-    wanted = {commit.hash for commit in commits} - seen
+    commits, newest = selection.commits, selection.commits[-1].hash
+    unjudged = {commit.hash for commit in commits} - seen
     # A rematch that was owed when the toolchain changed is played with the new one.
-    wanted |= {change.after.commit for change in _owed(session, selection)} - session.current.keys()
-    if session.runner.gpu or commits[-1].hash not in session.current:
-        wanted.add(commits[-1].hash)
-    # A new commit is judged against its parent, which must be measured the same way.
-    unjudged = wanted - {commits[-1].hash} if commits[-1].hash in seen else wanted
-    wanted |= {
-        each.parent or "" for each in commits[1:] if each.hash in unjudged
-    } - session.current.keys()
+    unjudged |= {change.after.commit for change in _owed(session, selection)}
+    # Each is judged against its parent, which must be measured the same way.
+    parents = {commit.parent for commit in commits[1:] if commit.hash in unjudged}
+    wanted = (unjudged | parents | {newest}) - session.current.keys()
+    known = session.current.get(newest)
+    # A failure may have been this machine's, such as a module that a workload lacked.
+    if session.runner.gpu or (known and any(each.failures for each in known.measurements)):
+        wanted.add(newest)
     return [commit for commit in commits if commit.hash in wanted]
 
 

@@ -30,8 +30,12 @@ def worst_first(findings: Sequence[Finding]) -> list[Finding]:
 
 def headline(findings: Sequence[Finding]) -> str:
     """The worst finding, and how many other cases have one."""
-    worst = worst_first(findings)[0]
+    worst, *rest = worst_first(findings)
+    what = worst.summary
+    if worst.metric == "throughput":  # a rise beside it is the likely reason
+        beside = (f for f in rest if (f.case, f.arch) == (worst.case, worst.arch))
+        what += next((f", {f.summary}" for f in beside if f.metric != "throughput"), "")
     where = f" on {worst.arch}" if worst.arch and worst.metric != "status" else ""
     others = len({finding.case for finding in findings}) - 1
     more = f", and {counted(others, 'more case')}" if others else ""
-    return f"{worst.case}: {worst.summary}{where}{more}"
+    return f"{worst.case}: {what}{where}{more}"

@@ -9,6 +9,7 @@ import hashlib
 import re
 
 from kernelwatch.sass.cubin import Attribute, Cubin, Section, Symbol
+from kernelwatch.suite.cases import SOURCE_SUFFIXES
 
 _INSTRUCTION = 16  # bytes, from sm_70 on: opcode in bits 0-11, destination 16-23, immediate 32-63
 _CALLS_OUT = {0x343, 0x943}  # CALL.ABS.NOINC R2
@@ -21,7 +22,7 @@ _LOADS_IMMEDIATE = {
 _ENDS_BLOCK = {0x947, 0x94D, 0x944, *_CALLS_OUT}  # BRA, EXIT, CALL.REL
 _LINE_REGISTER = 8  # the third argument of __assertfail(message, file, line, ...)
 # kernels/copy/copy.cu
-_SOURCE_PATH = re.compile(rb"[^\0\n%]*\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|ipp|tpp)\0")
+_SOURCE_PATH = re.compile(rf"[^\0\n%]*\.({'|'.join(SOURCE_SUFFIXES)})\0".encode())
 
 
 def _without_assert_lines(code: bytes) -> bytes:

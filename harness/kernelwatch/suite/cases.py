@@ -14,6 +14,7 @@ from kernelwatch.suite.manifest import Manifest, Settings, SizeValue
 KERNELS = "kernels"
 MANIFESTS = ("kernel.yaml", "kernel.yml")
 WORKLOAD = "workload.py"
+SOURCE_SUFFIXES = ("cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inl", "inc")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernelwatch.child import Message, connect
+from kernelwatch.suite.cases import MANIFESTS, SOURCE_SUFFIXES
 from kernelwatch.suite.launch import Buffer, Launch, three_dimensions
 from kernelwatch.suite.workload import Workload, explain
 
@@ -40,6 +41,13 @@ def _content(file: Path) -> str:
         except (SyntaxError, ValueError):
             pass
     return _hash(data)
+
+
+def _possible_data(family: Path) -> list[Path]:
+    """The reference does not run here, so what it imports or reads cannot be watched for."""
+    skipped = {".md", ".rst", ".pyc", *(f".{suffix}" for suffix in SOURCE_SUFFIXES)}
+    files = (path for path in family.rglob("[!.]*") if path.name not in MANIFESTS)
+    return [path for path in files if path.suffix not in skipped]
 
 
 def _argument(position: int, argument: Buffer | np.generic) -> list[object]:
@@ -90,7 +98,8 @@ def main() -> None:
             cases[case] = _describe(workload.launch(arguments))
         except BaseException as error:
             cases[case] = {"failure": explain(error, request["workload"], tree)}
-    paths = {os.path.realpath(path) for path in list(touched)}
+    beside = _possible_data((tree / request["workload"]).parent)
+    paths = {os.path.realpath(path) for path in (*beside, *touched)}
     inside = [Path(path) for path in paths if Path(path).is_relative_to(tree)]
     send(
         {

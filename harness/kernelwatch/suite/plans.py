@@ -35,12 +35,16 @@ def plan_family(tree: Path, family: Family, time_limit: float = TIME_LIMIT) -> P
         except ChildDiedError as death:
             answer = {"failure": f"{family.workload}: {death}"}
     if "failure" in answer:
-        return Plans({case.id: _plan(answer, []) for case in family.cases}, ())
-    cases = {case: _plan(each, answer["contents"]) for case, each in answer["cases"].items()}
+        return Plans({case.id: _plan(answer, None) for case in family.cases}, ())
+    # The arguments count too: with equal code and launch, the reference may still differ by them.
+    cases = {
+        case: _plan(each, [answer["contents"], arguments[case]])
+        for case, each in answer["cases"].items()
+    }
     return Plans(cases, tuple(answer["reads"]))
 
 
-def _plan(described: Message, contents: list[str]) -> Plan | Failure:
+def _plan(described: Message, workload: object) -> Plan | Failure:
     if "failure" in described:
         return Failure(kind="workload", message=described["failure"])
     level = digest(described["inputs"], described["bytes"], described["flops"])
@@ -48,5 +52,5 @@ def _plan(described: Message, contents: list[str]) -> Plan | Failure:
         geometry=Geometry(**described["geometry"]),
         work=Work(level=level, bytes=described["bytes"], flops=described["flops"]),
         argument_widths=tuple(described["widths"]),
-        fingerprint=digest(level, described["geometry"], contents),
+        fingerprint=digest(level, described["geometry"], workload),
     )
