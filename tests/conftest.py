@@ -3,10 +3,12 @@ import shutil
 
 import pytest
 
+from kernelwatch.config import Config
 from kernelwatch.gpu.device import NoGpuError, find_device
+from kernelwatch.project import wheel_folder
 from kernelwatch.toolchain.compiler import Compiler
 from kernelwatch.toolchain.locate import find_installation
-from support import Repo
+from support import ROOT, Repo
 
 
 def pytest_collection_modifyitems(items):
@@ -41,7 +43,7 @@ def isolated(request, monkeypatch, cache):
 
 @pytest.fixture(scope="session")
 def compiler(cache):
-    return Compiler(find_installation(None), cache)
+    return Compiler(find_installation(None), cache, wheel_folder(ROOT, Config()))
 
 
 @pytest.fixture

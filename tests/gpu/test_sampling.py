@@ -9,16 +9,16 @@ from kernelwatch.gpu.sampling import play_rounds, take_samples
 
 @pytest.mark.parametrize(("nanoseconds", "count"), [(10_000, 60), (50_000_000, 20), (10**10, 8)])
 def test_long_kernels_get_fewer_samples(nanoseconds, count):
-    assert take_samples(lambda sides: [nanoseconds] * len(sides)) == [nanoseconds] * count
+    assert take_samples(lambda side: nanoseconds) == [nanoseconds] * count
 
 
 def test_the_first_cold_launch_is_not_a_sample():
     times = itertools.chain([90_000], itertools.repeat(10_000))
-    assert set(take_samples(lambda sides: [next(times) for _ in sides])) == {10_000}
+    assert set(take_samples(lambda side: next(times))) == {10_000}
 
 
 def test_alternating_cancels_a_drift_far_larger_than_the_difference():
     clock = itertools.count(100_000, 100)
-    rounds = play_rounds(lambda sides: [round(next(clock) * (1, 1.01)[side]) for side in sides])
+    rounds = play_rounds(lambda side: round(next(clock) * (1, 1.01)[side]))
     assert rounds[-1][0] > 1.3 * rounds[0][0]
     assert [after / before for before, after in rounds] == pytest.approx([1.01] * 15, abs=2e-4)

@@ -79,3 +79,17 @@ def test_a_workload_sees_no_token(tmp_path, monkeypatch):
     monkeypatch.setenv("ORDINARY", "made-up-value")
     spy = "import os; raise Exception([k for k, v in os.environ.items() if v == 'made-up-value'])"
     assert plan(tmp_path, spy).message.endswith("Exception: ['ORDINARY']")
+
+
+def test_a_file_that_only_the_reference_reads_counts_and_sources_and_notes_do_not(tmp_path):
+    def fingerprint(name, text):
+        return plan(tmp_path, WORKLOAD, {f"kernels/total/{name}": text}).fingerprint
+
+    assert fingerprint("golden.npy", "1") != fingerprint("golden.npy", "2")
+    assert fingerprint("README.md", "1") == fingerprint("tiles.cuh", "// why")
+
+
+def test_variants_with_equal_launches_are_each_checked_against_their_own_reference(tmp_path):
+    files = family(manifest="axes: {sign: {plus: , minus: }}", workload=WORKLOAD)
+    plus, minus = plans(tmp_path, WORKLOAD, files).cases.values()
+    assert plus.geometry == minus.geometry and plus.fingerprint != minus.fingerprint

@@ -1,0 +1,40 @@
+import pytest
+
+from kernelwatch.errors import InputError
+from kernelwatch.history.store import Store
+from made_up import GPU, History, case, uncompilable
+
+
+@pytest.fixture
+def stored(tmp_path):
+    history = History(case("a", ran="flaky", hazard="h"), uncompilable("é\n\u2028"), runner=GPU)
+    history.add(broken="f").rematch("a", "b", 1.1)
+    store = Store(tmp_path)
+    for record in (*history.snapshots[GPU.id], *history.rematches[GPU.id]):
+        store.add(record)
+    return history
+
+
+def test_records_come_back_whole(tmp_path, stored):
+    store = Store(tmp_path)
+    assert (store.snapshots, store.rematches) == (stored.snapshots, stored.rematches)
+    assert list(tmp_path.rglob("*.json")) == [], "asv would read them as results"
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:-9], lambda b: b.splitlines()[0], lambda b: b"[1]"]
+)
+def test_a_damaged_record_is_named_and_the_rest_are_read(tmp_path, stored, caplog, damage):
+    (path,) = tmp_path.rglob("c0*.snapshot.jsonl")
+    path.write_bytes(damage(path.read_bytes()))
+    assert Store(tmp_path).snapshots[GPU.id] == stored.snapshots[GPU.id][1:]
+    assert str(path) in caplog.text
+
+
+def test_added_fields_are_read_past_and_a_newer_format_is_refused(tmp_path, stored):
+    (path,) = tmp_path.rglob("c0*.snapshot.jsonl")
+    path.write_text(path.read_text().replace('{"case"', '{"later":1,"case"'))
+    assert Store(tmp_path).snapshots == stored.snapshots
+    path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
+    with pytest.raises(InputError, match="has format 2; this kernelwatch reads up to 1"):
+        Store(tmp_path)

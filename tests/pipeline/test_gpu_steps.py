@@ -1,0 +1,130 @@
+"""What a runner with a GPU times, and when. The GPU is a stand-in, and its times are made up."""
+
+import contextlib
+
+import pytest
+
+from kernelwatch.errors import InputError, MachineError
+from kernelwatch.gpu import sampling
+from kernelwatch.gpu.device import Device
+from kernelwatch.gpu.supervisor import Outcome
+from kernelwatch.pipeline import runner, session
+from kernelwatch.pipeline.deliver import deliver
+from kernelwatch.pipeline.run import run
+from kernelwatch.project import Project
+from made_up import GPU
+from support import SOURCE, family
+
+
+class StandIn(contextlib.AbstractContextManager):
+    def __init__(self):
+        self.calls, self.slowdown = [], 1.0
+
+    def __exit__(self, *_):
+        pass
+
+    def time(self, arguments, side):
+        self.calls.append("time")
+        return Outcome(samples_ns=(100_000,) * 8)
+
+    def rematch(self, arguments, before, after):
+        assert before.cubin != after.cubin
+        self.calls.append("rematch")
+        if self.slowdown is None:
+            raise KeyboardInterrupt
+        return Outcome(rounds=((100_000, 100_000 * self.slowdown),) * 15)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    stand_in = StandIn()
+    monkeypatch.setattr(runner, "find_device", lambda: Device(GPU.gpu, "made-up"))
+    monkeypatch.setattr(session, "Supervisor", lambda *_: stand_in)
+    return stand_in
+
+
+def night(repo, gpu):
+    gpu.calls.clear()
+    project = Project(repo.root)
+    opened = session.Session(project, "named")
+    run(opened)
+    deliver(project, opened.store)
+    return gpu.calls
+
+
+def test_each_fingerprint_is_timed_once_a_run_and_the_newest_commit_every_run(repo, gpu):
+    first = repo.commit("a", family())
+    repo.commit("docs", {"README": ""})
+    comment = repo.commit("comment", family(source="// why\n" + SOURCE))
+    repo.commit("edit", family(source=SOURCE.replace("= all;", "= -all;")))
+    repo.commit("revert", family())
+    assert night(repo, gpu) == ["time", "time", "rematch", "rematch"]
+    assert repo.snapshot(comment).measurements[0].trial.commit == first
+    assert night(repo, gpu) == ["time"]
+    assert (len(repo.snapshots()), repo.issues()) == (6, [])
+
+
+def test_a_commit_stays_pending_until_its_rematch_is_stored(repo, gpu):
+    repo.commit("a", family())
+    guilty = repo.commit("b", family(sums=4))
+    gpu.slowdown = None
+    with pytest.raises(KeyboardInterrupt):
+        night(repo, gpu)
+    assert "1 rematch to play" in repo.kernelwatch("deliver").stdout
+    gpu.slowdown = 1.25
+    assert night(repo, gpu) == ["time", "rematch"]
+    assert [(each.commit, "20.0% slower" in each.title) for each in repo.issues()] == [
+        (guilty, True)
+    ]
+    assert repo.asv_values(guilty, "track_time") == {"total/big": pytest.approx(1e-4)}
+
+
+def test_after_a_change_of_toolchain_the_parent_is_measured_again(repo, gpu, monkeypatch):
+    repo.commit("a", family())
+    parent = repo.commit("b")
+    night(repo, gpu)
+    monkeypatch.setattr(sampling, "VERSION", 2)
+    guilty = repo.commit("c", family(sums=64))
+    night(repo, gpu)
+    assert [each.commit.hash for each in repo.snapshots()[2:]] == [parent, guilty]
+    assert [each.commit for each in repo.issues()] == [guilty]
+
+
+def test_a_family_for_another_gpu_is_skipped_with_the_reason(repo, gpu):
+    commit = repo.commit("a", family(manifest="architectures: sm_100a"))
+    assert night(repo, gpu) == []
+    assert repo.snapshot(commit).measurements[0].skipped == "it is not for sm_90"
+
+
+def test_a_named_runner_that_lost_its_gpu_fails_and_an_unnamed_one_carries_on(repo, gpu):
+    repo.commit("a", family())
+    night(repo, gpu)
+    done = repo.kernelwatch("nightly", "--runner", "named", status=3)
+    assert done.stderr.startswith("error: The runner 'named' had a GPU, but ")
+    assert repo.json("run")["runner"]["id"] == "local-no-gpu"
+
+
+def test_asvs_machine_option_cannot_mix_two_kinds_of_runner(repo, gpu):
+    repo.commit("a", family())
+    repo.kernelwatch("run")
+    with pytest.raises(InputError, match="come from no GPU; here is Made Up"):
+        session.Session(Project(repo.root), machine="local-no-gpu")
+
+
+def test_a_gpu_that_the_compiler_does_not_know_is_the_machines_fault(repo, monkeypatch):
+    future = GPU.gpu.model_copy(update={"arch": "sm_990"})
+    monkeypatch.setattr(runner, "find_device", lambda: Device(future, "made-up"))
+    with pytest.raises(MachineError, match="is sm_990, but NVRTC"):
+        session.Session(Project(repo.root))
+
+
+def test_a_rematch_owed_under_an_old_toolchain_is_played_with_the_new(repo, gpu, monkeypatch):
+    repo.commit("a", family())
+    guilty = repo.commit("b", family(sums=4))
+    gpu.slowdown = None
+    with pytest.raises(KeyboardInterrupt):
+        night(repo, gpu)
+    gpu.slowdown = 1.25
+    monkeypatch.setattr(sampling, "VERSION", 2)
+    assert night(repo, gpu) == ["time", "time", "rematch"]
+    assert [each.commit for each in repo.issues()] == [guilty]

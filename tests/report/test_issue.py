@@ -1,0 +1,64 @@
+from kernelwatch.report import issue
+from made_up import GPU, History, case, uncompilable
+
+
+def written(history, **commit):
+    guilty = history.line[-1].model_copy(update=commit)
+    findings = [each for each in history.judge().findings if each.commit == guilty.hash]
+    standing = [each for each in findings if each.stands]
+    snapshots = [each[-1] for each in history.snapshots.values()]
+    return issue.title(guilty, standing), issue.body(guilty, standing, findings, snapshots)
+
+
+def test_the_whole_text():
+    history = History(case("a", 32, ran="ok"), case("b", 64, ran="ok"), runner=GPU)
+    title, body = written(history.rematch("a", "b", 1.25))
+    assert title == "f/big: 20.0% slower (1000 -> 800 GB/s), registers 32 -> 64 on sm_90 (c1ffffff)"
+    assert body.splitlines() == [
+        f"Commit `c1{'f' * 38}` by `Test`: `Step 1`",
+        "",
+        "## Throughput",
+        "",
+        "| case | runner | change | rematch |",
+        "| --- | --- | --- | --- |",
+        "| `f/big` | test-made-up | 20.0% slower (1000 -> 800 GB/s) | 100.00 -> 125.00 µs; "
+        "throughput -20.03% to -19.97% at 99.9% confidence |",
+        "",
+        "## Registers, occupancy and spills",
+        "",
+        "| case | arch | rise | occupancy | time |",
+        "| --- | --- | --- | --- | --- |",
+        "| `f/big` | sm_89 | registers 32 -> 64 | 48 -> 32 of 48 warps, limited by registers "
+        "| not measured |",
+        "| `f/big` | sm_90 | registers 32 -> 64 | 64 -> 32 of 64 warps, limited by registers "
+        "| 20.0% slower (1000 -> 800 GB/s) |",
+        "",
+        "## Measured on",
+        "",
+        "- `test-made-up`: Made Up, driver 0; nvrtc 1",
+        "",
+        "To see every case at both commits:",
+        "",
+        "```sh",
+        "asv compare --machine test-made-up c0ffffff c1ffffff",
+        "```",
+    ]
+
+
+def test_a_commit_that_may_be_innocent_is_not_called_guilty():
+    title, body = written(History(case("a", 16), uncompilable(), case("b", 32)))
+    assert title.endswith("(seen at c2ffffff)") and "this commit or one of those between" in body
+
+
+def test_text_from_a_commit_stays_text():
+    history = History(case("a"), uncompilable("```\n# forged"))
+    _, body = written(history, subject="`@team` <b>\x1b[2J")
+    assert "`` `@team` <b> [2J ``" in body and "````text\n```\n# forged\n````" in body
+
+
+def test_a_thousand_cases_make_a_short_body():
+    history = History()
+    for code, registers in (("a", 16), ("b", 32)):
+        history.add(*(case(code, registers, name=f"f/{index}") for index in range(1000)))
+    title, body = written(history)
+    assert "and 999 more cases" in title and "1,970 more" in body and len(body) < 6000

@@ -1,0 +1,89 @@
+import pytest
+
+from kernelwatch.errors import InputError
+from kernelwatch.tracker.lifecycle import bring_up_to_date
+from kernelwatch.tracker.local import LocalTracker
+from made_up import GPU, History, case
+
+LEAN, HEAVY = case("a", 16), case("b", 32)
+
+
+@pytest.fixture
+def deliver(tmp_path):
+    def run(history):
+        findings = history.judge().findings
+        done = bring_up_to_date(LocalTracker(tmp_path), history.line, findings, lambda _: [])
+        return [(each.action, each.issue.number) for each in done]
+
+    return run
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_each_guilty_commit_gets_one_issue_once(deliver, tmp_path):
+    history = History().add(LEAN, case("x", 16, name="g/big"))
+    history.add(HEAVY, case("y", 32, name="g/big")).add(case("c", 64), case("y", 32, name="g/big"))
+    assert deliver(history) == [("opened", 1), ("opened", 2)]
+    text = (tmp_path / "1.md").read_text()
+    assert deliver(history) == [("still open", 1), ("still open", 2)]
+    assert (tmp_path / "1.md").read_text() == text
+
+
+def test_a_fix_closes_it_and_a_return_links_it(deliver, tmp_path):
+    history = History(LEAN, HEAVY)
+    deliver(history)
+    assert deliver(history.add(LEAN)) == [("closed", 1)]
+    assert history.line[2].hash in (tmp_path / "1.md").read_text()
+    assert deliver(history) == []
+    assert deliver(history.add(HEAVY)) == [("opened", 2)]
+    assert "seen before, in issue 1" in (tmp_path / "2.md").read_text()
+
+
+def test_what_was_made_and_fixed_between_deliveries_is_not_filed(deliver):
+    assert deliver(History(LEAN, HEAVY, LEAN)) == []
+
+
+def test_a_rebase_files_nothing_again(deliver, tmp_path):
+    deliver(History(LEAN, HEAVY))
+    rebased = History(LEAN, LEAN, HEAVY, branch="d")
+    assert deliver(rebased) == [("updated", 1)]
+    assert LocalTracker(tmp_path).issues()[0].commit == rebased.line[2].hash
+    assert deliver(rebased) == [("still open", 1)]
+
+
+def test_a_person_closing_it_accepts_the_level(deliver, tmp_path):
+    history = History(LEAN, HEAVY)
+    deliver(history)
+    edit(tmp_path / "1.md", "state: open", "state: closed")
+    assert deliver(history) == deliver(history.add(LEAN).add(HEAVY)) == []
+    assert deliver(History(LEAN, HEAVY, branch="d")) == []
+
+
+def test_a_second_runner_adds_to_the_issue_and_peoples_edits_stay(deliver, tmp_path):
+    history = History(LEAN, HEAVY)
+    deliver(history)
+    edit(tmp_path / "1.md", "state: open", "state: open\nlabels: [mine]")
+    edit(tmp_path / "1.md", "## Registers", "I am on it.\n\n## Registers")
+    history.add(case("a", 16, ran="ok"), at=0, runner=GPU).add(
+        case("b", 32, ran="ok"), at=1, runner=GPU
+    )
+    assert deliver(history.rematch("a", "b", 1.25)) == [("updated", 1)]
+    (issue,) = LocalTracker(tmp_path).issues()
+    assert issue.labels == ["mine"] and "I am on it." in issue.body and "20.0% slower" in issue.body
+
+
+def test_missing_results_do_not_close_it(deliver):
+    history = History(LEAN, HEAVY)
+    deliver(history)
+    history.snapshots.clear()
+    assert deliver(history) == [("still open", 1)]
+
+
+def test_an_unreadable_issue_stops_delivery_rather_than_be_filed_twice(deliver, tmp_path):
+    deliver(History(LEAN, HEAVY))
+    edit(tmp_path / "1.md", "state: open", "state: [")
+    with pytest.raises(InputError, match=r"front matter of .*1\.md cannot be read"):
+        deliver(History(LEAN, HEAVY))

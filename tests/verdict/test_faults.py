@@ -1,0 +1,53 @@
+import pytest
+
+from made_up import GPU, History, case, uncompilable
+
+
+def faults(history):
+    """(summary, commit, base, fix) of each."""
+    return [
+        (f.summary, *map(history.index, (f.commit, f.base, f.resolved_by)))
+        for f in history.judge().findings
+        if f.metric in ("status", "hazard") and f.arch != "sm_89"
+    ]
+
+
+def test_a_fault_is_one_finding_from_its_first_commit_to_its_fix():
+    history = History(case("a"), uncompilable(), uncompilable("another line"), case("a"))
+    assert faults(history) == [("does not compile", 1, 0, 3)]
+
+
+def test_a_case_may_be_broken_from_birth():
+    assert faults(History(None, uncompilable())) == [("does not compile", 1, 0, None)]
+    assert faults(History(uncompilable())) == [("does not compile", 0, None, None)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "summary"), [("wrong", "wrong result"), ("crash", "crashes"), ("hang", "hangs")]
+)
+def test_a_failure_on_the_gpu_is_a_finding_and_never_a_timing(kind, summary):
+    history = History(case("a", ran="ok"), case("b", ran=kind), runner=GPU)
+    assert (faults(history), history.judge().owed) == ([(summary, 1, 0, None)], ())
+
+
+def test_a_fault_that_another_hides_is_not_fixed():
+    history = History(case("a"), case("b", hazard="h"), uncompilable()).add(broken="f")
+    assert faults(history.add(case("b", hazard="h"))) == [
+        ("hazard h", 1, 0, None),
+        ("does not compile", 2, 1, 4),
+        ("broken manifest", 3, 2, 4),
+    ]
+
+
+def test_a_failure_that_comes_and_goes_does_not_flap():
+    history = History(case("a", ran="ok"), runner=GPU)
+    for outcome in ("ok", "wrong", "ok", "flaky", "ok"):
+        history.add(case("b", ran=outcome))
+    history.add(case("c", ran="ok")).add(case("c", ran="ok"))
+    assert faults(history) == [("intermittent: wrong result", 1, 0, None)]
+    assert faults(history.add(case("c", ran="ok"))) == [("intermittent: wrong result", 1, 0, 6)]
+
+
+def test_watching_a_new_architecture_blames_no_commit():
+    history = History().add(archs=("sm_80",)).add(uncompilable(), archs=("sm_80", "sm_90"))
+    assert faults(history) == [("does not compile", 1, None, None)]

@@ -1,0 +1,74 @@
+import pytest
+
+from made_up import GPU, NO_GPU, OTHER_TOOLS, History, case, uncompilable
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "metrics"),
+    [
+        ({"registers": 33}, {"registers": 35}, []),
+        ({"registers": 16}, {"registers": 17}, ["registers"]),
+        ({"registers": 40}, {"registers": 42}, ["occupancy", "registers"]),
+        ({"registers": 56}, {"registers": 40}, []),
+        ({"shared": 0}, {"shared": 30000}, ["occupancy"]),
+        ({"spills": 0}, {"spills": 4}, ["spills"]),
+        ({"spills": 8}, {"spills": 4}, []),
+    ],
+)
+def test_the_default_rules(before, after, metrics):
+    history = History(case("a", **before), case("b", **after))
+    assert history.standing() == [(1, metric) for metric in metrics]
+    assert history.judge().findings, "a smaller change is still shown"
+
+
+def test_a_rise_says_what_occupancy_did():
+    history = History(case("a", 40, shared=16384), case("b", 56, shared=16384))
+    finding = history.judge().findings[0]
+    assert (finding.arch, finding.summary) == ("sm_89", "registers 40 -> 56")
+    assert finding.detail == "occupancy unchanged at 20 of 48 warps, limited by shared memory"
+
+
+def test_thresholds_can_be_raised_for_a_pattern():
+    history = History(case("a", 16), case("b", 24))
+    assert history.standing(case_thresholds={"f/*": {"register_steps": 2}}) == []
+    assert history.standing(case_thresholds={"g/*": {"register_steps": 2}}) == [(1, "registers")]
+
+
+def test_a_new_level_is_marked_and_not_filed():
+    findings = History(case("a", 16), case("b", 32, level="other")).judge().findings
+    assert {(each.verdict, each.regression) for each in findings} == {("new-level", False)}
+
+
+@pytest.mark.parametrize(
+    ("last", "fixed_by"), [(case("c", 15), 3), (None, 3), (case("c", 24), None)]
+)
+def test_it_stands_until_the_level_is_back_or_the_case_is_gone(last, fixed_by):
+    history = History(case("a", 16), case("b", 32), case("b", 32), last)
+    assert history.index(history.judge().findings[0].resolved_by) == fixed_by
+
+
+def test_a_rise_does_not_hide_behind_a_broken_commit():
+    for history in (History(case("a", 16), uncompilable()), History(case("a", 16)).add(broken="f")):
+        (finding, _) = (f for f in history.add(case("b", 32)).judge().findings if f.stands)
+        assert (history.index(finding.commit), history.index(finding.base)) == (2, 0)
+
+
+def test_nothing_is_compared_across_a_gap_or_a_removal():
+    assert History(case("a", 16)).add(case("b", 32), at=2).judge().findings == ()
+    assert History(case("a", 16), None, case("b", 32)).judge().findings == ()
+
+
+def test_a_new_toolchain_blames_no_commit_and_hides_none():
+    history = History(case("a", 16), case("a", 16))
+    history.add(case("A", 24), at=1, toolchain=OTHER_TOOLS).add(
+        case("A", 24), toolchain=OTHER_TOOLS
+    )
+    assert history.judge().findings == ()
+    assert history.add(case("B", 32), toolchain=OTHER_TOOLS).standing() == [(3, "registers")]
+
+
+def test_a_runner_that_has_seen_the_fix_outranks_one_that_has_not():
+    history = History(case("a", 16), case("b", 32), runner=GPU)
+    for at, measurement in enumerate([case("a", 16), case("b", 32), case("a", 16)]):
+        history.add(measurement, at=at, runner=NO_GPU)
+    assert history.standing() == []
