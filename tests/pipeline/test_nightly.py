@@ -41,11 +41,13 @@ def test_the_summary_and_filing_nothing_twice(repo):
         return {path: path.stat().st_mtime_ns for path in repo.root.glob("results/**/*.json*")}
 
     before = stored()
-    assert "none new" in repo.kernelwatch("nightly").stdout
+    again = repo.kernelwatch("nightly")
+    assert ("none new" in again.stdout, again.stderr) == (True, "")
     assert (len(repo.issues()), stored()) == (1, before)
 
     repo.git("commit", "--quiet", "--amend", "--message", "Unroll, reworded")
     repo.kernelwatch("nightly")
+    assert repo.git("rev-parse", "HEAD") in (repo.root / ".kernelwatch/site/index.json").read_text()
     assert [issue.commit for issue in repo.issues()] == [repo.git("rev-parse", "HEAD")]
 
 

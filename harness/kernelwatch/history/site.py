@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from asv import util
 
 from kernelwatch import child
 from kernelwatch.errors import InputError, MachineError
+from kernelwatch.git import git
 from kernelwatch.project import Project
+from kernelwatch.records import digest
 
 _MARK = ".kernelwatch-site"
 _LOOKS = (
@@ -38,6 +41,17 @@ def _users_settings(root: Path) -> dict[str, Any]:
     return {key: settings[key] for key in _LOOKS if key in settings}
 
 
+def _sources(project: Project) -> str:
+    """A hash of all that the site is made from."""
+    files = [(str(path), path.stat().st_mtime_ns) for path in project.results.rglob("*.json")]
+    refs = git(project.root, "show-ref", "--head")
+    return digest(sorted(files), refs, _users_settings(project.root), version("asv"))
+
+
+def is_current(project: Project, out: Path) -> bool:
+    return (out / _MARK).exists() and (out / _MARK).read_text() == _sources(project)
+
+
 def publish(project: Project, out: Path) -> None:
     """Replaces `out` only with a whole site, and only if it is empty or an earlier site."""
     ours = out == project.site or (out / _MARK).exists()
@@ -53,6 +67,7 @@ def publish(project: Project, out: Path) -> None:
     for stale in out.parent.glob(f"{glob.escape(prefix)}*"):
         shutil.rmtree(stale, ignore_errors=True)
     draft, old = (out.with_name(prefix + secrets.token_hex(4)) for _ in range(2))
+    sources = _sources(project)
     settings = {
         "project": project.root.name,
         **_users_settings(project.root),
@@ -80,7 +95,7 @@ def publish(project: Project, out: Path) -> None:
             "asv could not build the site: " + done.stdout.strip().rpartition("\n")[2],
             "Run `asv publish --verbose` for the whole story. The previous site is unchanged.",
         )
-    (draft / _MARK).touch()
+    (draft / _MARK).write_text(sources)
     if out.exists():
         out.rename(old)
     draft.rename(out)

@@ -26,6 +26,7 @@ def nightly(
     with project.locked():
         session = Session(project, name, require_gpu)
         night = Night(run(session, since=since), deliver(project, session.store))
-        log.info("Building the site")
-        site.publish(project, project.site)
+        if not site.is_current(project, project.site):
+            log.info("Building the site")
+            site.publish(project, project.site)
     return night

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from kernelwatch.toolchain.programs import run_program
 
-#     .target	sm_90a        (older cubins: .headerflags @"EF_CUDA_SM90 ...")
-_TARGET = re.compile(r"\.target\s+sm_(\d+[af]?)|EF_CUDA_SM(\d+)")
+#     .target	sm_90a
+#     .headerflags	@"EF_CUDA_ACCELERATORS EF_CUDA_SM90 ..."        (the same, from CUDA 12)
+_TARGET = re.compile(r"\.target\s+(sm_\d+[af]?)|(EF_CUDA_ACCELERATORS )?EF_CUDA_SM(\d+)")
 #     .section	.text.tile_copy,"ax",@progbits
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,\s]+)")
 #     /*0150*/   @!P0 LDGSTS.E.BYPASS.128 [R3], desc[UR4][R4.64] ;
@@ -34,4 +35,5 @@ def disassemble(cubin: Path) -> Listing:
             instructions[function].append(found[1])
         elif found := _SECTION.match(line):
             function = found[1]
-    return Listing(f"sm_{target[1] or target[2]}", dict(instructions))
+    arch = target[1] or f"sm_{target[3]}{'a' if target[2] else ''}"
+    return Listing(arch, dict(instructions))
