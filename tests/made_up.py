@@ -70,7 +70,8 @@ def case(code, registers=32, spills=0, shared=0, level="L", ran=None, hazard=Non
 
 def uncompilable(message="k.cu(1): error"):
     failure = Failure(kind="compile", message=message)
-    return Measurement(case=CASE, targets=(Target(arch="sm_90", failure=failure),))
+    targets = tuple(Target(arch=arch, failure=failure) for arch in ("sm_89", "sm_90"))
+    return Measurement(case=CASE, targets=targets)
 
 
 class History:

@@ -31,7 +31,7 @@ def test_a_pattern_changes_only_the_thresholds_that_it_names(tmp_path):
     ("text", "cause"),
     [
         ("architecture: sm_90", ":1: unknown key 'architecture'; did you mean 'architectures'?"),
-        ("\narchitectures: [sm90]", ":2: architectures.0: 'sm90' is not one of sm_70"),
+        ("\narchitectures: [sm90]", ":2: architectures.0: 'sm90' is not one of sm_75"),
         (
             "thresholds:\n  throughput_percent: -1",
             ":2: thresholds.throughput_percent: Input should",

@@ -12,8 +12,6 @@ class Multiprocessor(NamedTuple):
 
 
 MULTIPROCESSORS = {
-    70: Multiprocessor(warps=64, blocks=32, shared_kib=96),
-    72: Multiprocessor(warps=64, blocks=32, shared_kib=96),
     75: Multiprocessor(warps=32, blocks=16, shared_kib=64),
     80: Multiprocessor(warps=64, blocks=32, shared_kib=164),
     86: Multiprocessor(warps=48, blocks=16, shared_kib=100),

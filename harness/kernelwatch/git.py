@@ -102,6 +102,15 @@ class Repository:
         span = f"{self.resolve(older)}..{self.resolve(newer)}"
         return set(git(self.root, "rev-list", "--first-parent", span, "--").split())
 
+    def fork_point(self, commit: str) -> str:
+        """Its newest ancestor that HEAD has too; empty if there is none."""
+        return _call(self.root, "merge-base", "--end-of-options", commit, "HEAD").stdout.strip()
+
+    def is_abandoned(self, commit: str) -> bool:
+        """No branch or tag has it, as after an amend."""
+        refs = ["refs/heads", "refs/tags", "refs/remotes"]
+        return not _call(self.root, "for-each-ref", f"--contains={commit}", *refs).stdout
+
     def differs(self, one: str, other: str, paths: Iterable[str]) -> bool:
         args = ["--literal-pathspecs", "diff-tree", "--quiet", "-r", one, other, "--", *paths]
         return _call(self.root, *args).returncode != 0

@@ -38,6 +38,16 @@ def middle_mean(samples: tuple[int, ...] | list[int]) -> float:
     return fmean(sorted(samples)[quarter : len(samples) - quarter])
 
 
+def finding_key(case: str, what: str, before: str | None, after: str) -> str:
+    """A finding's identity, from fingerprints and never a commit hash, so a rebase keeps it."""
+    return f"{digest(before)[:8]}-{digest(case, what, after)[:16]}"
+
+
+def outcome_of(key: str) -> str:
+    """The part of a key that is the same for every way of arriving at the same code."""
+    return key.partition("-")[2]
+
+
 def family_of(case: str) -> str:
     return case.partition("/")[0]
 
@@ -256,7 +266,7 @@ class Start(Stored):
 class Finding(Record):
     """A judged change of one metric of one case."""
 
-    key: str  # its identity: case, metric and fingerprints, never a commit hash
+    key: str
     case: str
     kernel: str | None = None
     arch: str | None = None

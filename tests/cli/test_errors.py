@@ -71,3 +71,9 @@ def test_publish_replaces_its_own_folder_and_no_other(repo, tmp_path):
     for _ in range(2):
         repo.kernelwatch("publish", "--out", tmp_path / "out")
     assert (tmp_path / "out/index.html").exists() and (repo.root / "kernels/total").exists()
+
+
+def test_someone_elses_benchmarks_json_is_left_alone(repo):
+    repo.commit("a", family() | {"results/benchmarks.json": '{"resnet": 1.5}'})
+    assert "is not a benchmark list of this asv" in refusal(repo.root, "nightly")
+    assert (repo.root / "results/benchmarks.json").read_text() == '{"resnet": 1.5}'

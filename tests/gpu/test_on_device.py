@@ -182,3 +182,12 @@ def test_every_case_of_the_suite_is_right_and_has_the_drivers_register_count(rep
         assert measurement.timed and not measurement.failures, measurement.case
         (reported,) = snapshot.native_target(measurement).kernels
         assert reported.registers == measurement.trial.driver_registers, measurement.case
+
+
+def test_a_slowdown_is_caught_when_the_reference_changes_with_it(repo):
+    repo.commit("a", copying("f", "out[i] = in[i];"))
+    files = copying("f", "spin(5000); out[i] = -in[i];")
+    files["kernels/f/workload.py"] = files["kernels/f/workload.py"].replace("x: x", "x: -x")
+    guilty = repo.commit("b", files)
+    repo.kernelwatch("nightly")
+    assert [(each.commit, "slower" in each.title) for each in repo.issues()] == [(guilty, True)]

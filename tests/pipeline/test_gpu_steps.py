@@ -18,13 +18,15 @@ from support import SOURCE, family
 
 class StandIn(contextlib.AbstractContextManager):
     def __init__(self):
-        self.calls, self.slowdown = [], 1.0
+        self.calls, self.slowdown, self.full = [], 1.0, False
 
     def __exit__(self, *_):
         pass
 
     def time(self, arguments, side):
         self.calls.append("time")
+        if self.full:
+            return Outcome(skipped="no memory")
         return Outcome(samples_ns=(100_000,) * 8)
 
     def rematch(self, arguments, before, after):
@@ -32,6 +34,8 @@ class StandIn(contextlib.AbstractContextManager):
         self.calls.append("rematch")
         if self.slowdown is None:
             raise KeyboardInterrupt
+        if self.full:
+            return Outcome(skipped="no memory")
         return Outcome(rounds=((100_000, 100_000 * self.slowdown),) * 15)
 
 
@@ -128,3 +132,15 @@ def test_a_rematch_owed_under_an_old_toolchain_is_played_with_the_new(repo, gpu,
     monkeypatch.setattr(sampling, "VERSION", 2)
     assert night(repo, gpu) == ["time", "time", "rematch"]
     assert [each.commit for each in repo.issues()] == [guilty]
+
+
+@pytest.mark.parametrize("full_nights", [2, 3])
+def test_a_night_with_no_free_memory_is_made_up_for_but_not_for_ever(repo, gpu, full_nights):
+    repo.commit("a", family())
+    guilty = repo.commit("b", family(sums=4))
+    gpu.slowdown, gpu.full = 1.25, True
+    for _ in range(full_nights):
+        assert night(repo, gpu).count("rematch") == 1
+    gpu.full = False
+    night(repo, gpu)
+    assert [each.commit for each in repo.issues()] == ([guilty] if full_nights < 3 else [])

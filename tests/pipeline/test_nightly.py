@@ -199,11 +199,40 @@ def test_asvs_files_follow_from_the_records_alone(repo):
 
 
 def test_a_failure_that_the_machine_caused_is_tried_again(repo, tmp_path, monkeypatch):
-    commit = repo.commit("a", family(workload="import installed_later" + WORKLOAD))
+    workload = "import installed_later" + WORKLOAD
+    repo.commit("a", family(workload=workload))
+    guilty = repo.commit("b", family(workload=workload, sums=64))
+    repo.commit("docs")
     for _ in range(2):
-        assert "1 failing" in repo.kernelwatch("run").stdout
-    assert len(repo.snapshots()) == 1
+        assert "1 failing" in repo.kernelwatch("nightly").stdout
+    assert len(repo.snapshots()) == 3
     (tmp_path / "installed_later.py").touch()
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    repo.kernelwatch("nightly")
+    assert [each.commit for each in repo.issues() if each.state == "open"] == [guilty]
+
+
+def test_measuring_the_tip_first_does_not_shorten_the_first_nightly(repo):
+    for index in range(12):
+        repo.commit(str(index), family())
+    assert measured(repo, "run", "HEAD") == ["10", "11"]
+    assert measured(repo, "run") == [str(index) for index in range(2, 10)]
+
+
+def test_after_a_rewrite_from_before_the_start_nothing_is_skipped(repo):
+    for index in range(12):
+        repo.commit(f"old {index}", family())
     repo.kernelwatch("run")
-    assert repo.snapshot(commit).measurements[0].failures == []
+    repo.git("reset", "--quiet", "--hard", "HEAD~11")
+    for index in range(12):
+        repo.commit(str(index))
+    assert measured(repo, "run") == ["old 0", *map(str, range(12))]
+
+
+def test_amending_a_regression_away_closes_its_issue(repo):
+    repo.commit("a", family())
+    repo.commit("b", family(sums=64))
+    repo.kernelwatch("nightly")
+    repo.write(family(source="// harmless" + SOURCE))
+    repo.git("commit", "--quiet", "--all", "--amend", "--no-edit")
+    assert [each["action"] for each in repo.json("nightly")["issues"]] == ["closed"]

@@ -1,6 +1,6 @@
 import pytest
 
-from kernelwatch.suite.cases import read_suite
+from kernelwatch.suite.cases import Suite, read_suite
 from support import write
 
 HEAD = "source: k.cu\nentry: k\n"
@@ -103,3 +103,15 @@ def test_a_broken_manifest_names_its_file_line_and_cause(tmp_path, manifest, cau
     suite = read(tmp_path, manifest)
     assert suite.families == ()
     assert suite.broken["f"].cause.startswith(f"kernels/f/kernel.yaml{cause}")
+
+
+@pytest.mark.parametrize("name", ["kernels.yaml", "Kernel.yaml", "kernal.yaml"])
+def test_a_misspelt_manifest_is_not_passed_over(tmp_path, name):
+    assert (
+        read(tmp_path, HEAD, name).broken["f"].cause == f"kernels/f has {name}, but no kernel.yaml."
+    )
+
+
+def test_a_folder_of_shared_files_is_no_family(tmp_path):
+    write(tmp_path / "kernels", {"common/kernel.cuh": "", "common/kernel.py": "", "notes.md": ""})
+    assert read_suite(tmp_path) == Suite((), {})

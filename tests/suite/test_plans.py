@@ -93,3 +93,8 @@ def test_variants_with_equal_launches_are_each_checked_against_their_own_referen
     files = family(manifest="axes: {sign: {plus: , minus: }}", workload=WORKLOAD)
     plus, minus = plans(tmp_path, WORKLOAD, files).cases.values()
     assert plus.geometry == minus.geometry and plus.fingerprint != minus.fingerprint
+
+
+def test_unseeded_data_is_refused(tmp_path):
+    workload = WORKLOAD.replace("Input(n + 63)", "Input(n + 63, init=np.random.rand(n + 63))")
+    assert "gives another answer each time" in plan(tmp_path, workload).message

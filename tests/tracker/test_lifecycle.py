@@ -1,18 +1,19 @@
 import pytest
 
 from kernelwatch.errors import InputError
-from kernelwatch.tracker.lifecycle import bring_up_to_date
+from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
 from kernelwatch.tracker.local import LocalTracker
-from made_up import GPU, History, case
+from made_up import GPU, History, case, uncompilable
 
 LEAN, HEAVY = case("a", 16), case("b", 32)
 
 
 @pytest.fixture
 def deliver(tmp_path):
-    def run(history):
-        findings = history.judge().findings
-        done = bring_up_to_date(LocalTracker(tmp_path), history.line, findings, lambda _: [])
+    def run(history, abandoned=False, **config):
+        judgement = history.judge(**config)
+        evidence = Evidence(history.line, judgement, history.snapshots, lambda _: abandoned)
+        done = bring_up_to_date(LocalTracker(tmp_path), evidence)
         return [(each.action, each.issue.number) for each in done]
 
     return run
@@ -50,7 +51,8 @@ def test_a_rebase_files_nothing_again(deliver, tmp_path):
     deliver(History(LEAN, HEAVY))
     rebased = History(LEAN, LEAN, HEAVY, branch="d")
     assert deliver(rebased) == [("updated", 1)]
-    assert LocalTracker(tmp_path).issues()[0].commit == rebased.line[2].hash
+    (issue,) = LocalTracker(tmp_path).issues()
+    assert (issue.commit, issue.title[-9:-1]) == (rebased.line[2].hash, rebased.line[2].short)
     assert deliver(rebased) == [("still open", 1)]
 
 
@@ -58,7 +60,7 @@ def test_a_person_closing_it_accepts_the_level(deliver, tmp_path):
     history = History(LEAN, HEAVY)
     deliver(history)
     edit(tmp_path / "1.md", "state: open", "state: closed")
-    assert deliver(history) == deliver(history.add(LEAN).add(HEAVY)) == []
+    assert deliver(history) == deliver(history.add(case("c", 24)).add(HEAVY)) == []
     assert deliver(History(LEAN, HEAVY, branch="d")) == []
 
 
@@ -87,3 +89,51 @@ def test_an_unreadable_issue_stops_delivery_rather_than_be_filed_twice(deliver, 
     edit(tmp_path / "1.md", "state: open", "state: [")
     with pytest.raises(InputError, match=r"front matter of .*1\.md cannot be read"):
         deliver(History(LEAN, HEAVY))
+
+
+def test_a_rebase_onto_other_code_keeps_the_issue(deliver):
+    history = History(LEAN, HEAVY)
+    deliver(history)
+    rebased = History(case("x", 16), case("y", 32), branch="d")
+    rebased.snapshots[history.runner.id] += history.snapshots[history.runner.id]
+    assert deliver(rebased) == [("updated", 1)]
+    assert deliver(rebased.add(case("x", 16))) == [("closed", 1)]
+
+
+def test_a_commit_on_another_branch_keeps_its_issue_and_an_abandoned_one_does_not(deliver):
+    deliver(History(LEAN, HEAVY))
+    assert deliver(History(LEAN)) == [("still open", 1)]
+    assert deliver(History(LEAN), abandoned=True) == [("closed", 1)]
+
+
+def test_checking_out_an_older_commit_does_not_file_a_fixed_regression_again(deliver):
+    deliver(History(LEAN, HEAVY))
+    deliver(History(LEAN, HEAVY, LEAN))
+    assert deliver(History(LEAN, HEAVY)) == []
+
+
+def test_raising_the_thresholds_closes_it(deliver):
+    deliver(History(LEAN, HEAVY))
+    assert deliver(History(LEAN, HEAVY), thresholds={"register_steps": 3}) == [("closed", 1)]
+
+
+def test_a_fault_moves_to_its_true_commit_once_that_is_measured(deliver, tmp_path):
+    history = History().add(uncompilable(), at=2)
+    assert deliver(history) == [("opened", 1)]
+    assert deliver(history.add(LEAN, at=0).add(uncompilable(), at=1)) == [("updated", 1)]
+    assert LocalTracker(tmp_path).issues()[0].commit == history.line[1].hash
+
+
+def test_a_fault_that_a_new_runner_meets_later_is_the_same_issue(deliver):
+    history = History(LEAN, uncompilable())
+    deliver(history)
+    assert deliver(history.add(uncompilable(), at=5, runner=GPU)) == [("still open", 1)]
+    assert deliver(history.add(LEAN, runner=GPU)) == [("closed", 1)]
+
+
+def test_closing_a_fault_does_not_silence_its_return(deliver, tmp_path):
+    history = History(LEAN, uncompilable())
+    deliver(history)
+    edit(tmp_path / "1.md", "state: open", "state: closed")
+    assert deliver(history.add(uncompilable())) == []
+    assert deliver(history.add(LEAN).add(uncompilable())) == [("opened", 2)]

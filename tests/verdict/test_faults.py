@@ -51,3 +51,15 @@ def test_a_failure_that_comes_and_goes_does_not_flap():
 def test_watching_a_new_architecture_blames_no_commit():
     history = History().add(archs=("sm_80",)).add(uncompilable(), archs=("sm_80", "sm_90"))
     assert faults(history) == [("does not compile", 1, None, None)]
+
+
+def test_an_intermittent_fault_does_not_hide_an_outright_one():
+    history = History(case("a", ran="flaky"), case("b", ran="crash"), runner=GPU)
+    assert faults(history) == [
+        ("intermittent: wrong result", 0, None, None),
+        ("crashes", 1, 0, None),
+    ]
+
+
+def test_python_that_failed_once_is_not_the_kernels_fault():
+    assert faults(History(case("a", ran="workload"), case("a", ran="ok"), runner=GPU)) == []

@@ -72,3 +72,15 @@ def test_a_runner_that_has_seen_the_fix_outranks_one_that_has_not():
     for at, measurement in enumerate([case("a", 16), case("b", 32), case("a", 16)]):
         history.add(measurement, at=at, runner=NO_GPU)
     assert history.standing() == []
+
+
+def test_an_architecture_that_is_dropped_ends_its_findings_and_returns_blameless():
+    def on_sm_90_only(measurement):
+        return measurement.model_copy(update={"targets": measurement.targets[1:]})
+
+    def on_sm_89(history):
+        findings = history.judge().findings
+        return [history.index(each.resolved_by) for each in findings if each.arch == "sm_89"]
+
+    assert on_sm_89(History(case("a", 16), case("b", 32), on_sm_90_only(case("b", 32)))) == [2]
+    assert on_sm_89(History(case("a", 16), on_sm_90_only(case("b", 32)), case("b", 32))) == []

@@ -71,7 +71,8 @@ class Worker:
             arguments.reset()
             self._send({"step": "kernel", "seconds": float(launch.timeout)})
             self._timer.run_once(kernel, arguments)
-            verify()
+        # Only the newer side of a rematch: the older answered to its own commit's reference.
+        verify()
         if len(kernels) == 2:
             return {"rounds": play_rounds(time)}
         samples = take_samples(time)

@@ -15,6 +15,7 @@ from asv.results import Results, get_filename
 from asv.runner import BenchmarkResult
 from asv_runner.benchmarks.track import TrackBenchmark
 
+from kernelwatch.errors import InputError
 from kernelwatch.files import write_atomically
 from kernelwatch.history import lookups
 from kernelwatch.history.catalogue import TIME, Catalogue
@@ -90,6 +91,11 @@ def sync_benchmarks(folder: Path, catalogue: Catalogue) -> None:
     except (ValueError, TypeError):
         _set_aside(path)
         listed = {}
+    if listed and listed.get("version") != Benchmarks.api_version:
+        raise InputError(
+            f"{path} is not a benchmark list of this asv, which needs that name.",
+            "Move it elsewhere, or run `asv update` if an older asv wrote it.",
+        )
     table = catalogue.table(None)
     for spec in table["benchmarks"]:
         function = lookups.benchmark(spec, table)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from kernelwatch.history.store import Store
 from kernelwatch.project import Project
-from kernelwatch.records import Finding, Snapshot
+from kernelwatch.records import Finding
 from kernelwatch.report.summary import IssueLine
-from kernelwatch.tracker.lifecycle import bring_up_to_date
+from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
 from kernelwatch.tracker.local import LocalTracker
 from kernelwatch.verdict.judge import judge
 
@@ -22,9 +22,7 @@ def deliver(project: Project, store: Store) -> Delivered:
     line = project.repository.history("HEAD")
     judgement = judge(line, store.snapshots, store.rematches, project.config)
 
-    def snapshots_of(commit: str) -> list[Snapshot]:
-        return [s for each in store.snapshots.values() for s in each if s.commit.hash == commit]
-
+    evidence = Evidence(line, judgement, store.snapshots, project.repository.is_abandoned)
     tracker = LocalTracker(project.issues)
     issues = tuple(
         IssueLine(
@@ -34,7 +32,7 @@ def deliver(project: Project, store: Store) -> Delivered:
             commit=each.issue.commit,
             address=str(tracker.address(each.issue.number)),
         )
-        for each in bring_up_to_date(tracker, line, judgement.findings, snapshots_of)
+        for each in bring_up_to_date(tracker, evidence)
     )
     standing = tuple(finding for finding in judgement.findings if finding.stands)
     return Delivered(issues, standing, len(judgement.owed))

@@ -2,15 +2,16 @@
 
 import logging
 from collections import defaultdict
+from itertools import pairwise
 
 from kernelwatch.history import asv_files
 from kernelwatch.pipeline.selection import Selection, select
 from kernelwatch.pipeline.session import Session
-from kernelwatch.records import Commit
+from kernelwatch.records import Commit, Snapshot
 from kernelwatch.report.summary import RunReport
 from kernelwatch.report.wording import counted, printable
 from kernelwatch.suite.cases import KERNELS
-from kernelwatch.verdict.judge import judge, owed_rematches
+from kernelwatch.verdict.judge import judge, rematches_to_play
 from kernelwatch.verdict.timeline import Change
 
 log = logging.getLogger(__name__)
@@ -19,17 +20,15 @@ log = logging.getLogger(__name__)
 def run(session: Session, span: str | None = None, since: str | None = None) -> RunReport:
     project, store, runner = session.project, session.store, session.runner
     selection = select(project.repository, store.starts[runner.id], span, since)
-    if selection.moves_start:
-        store.add(session.start_at(selection.commits[0]))
+    if selection.new_start:
+        store.add(session.start_at(selection.new_start))
     seen = {snapshot.commit.hash for snapshot in store.snapshots[runner.id]}
     pending = _pending(session, selection, seen)
     try:
         for count, commit in enumerate(pending, 1):
             log.info("[%d/%d] %s %s", count, len(pending), commit.short, printable(commit.subject))
-            known, snapshot = session.current.get(commit.hash), session.measure(commit.hash)
-            if runner.gpu or not known or known.measurements != snapshot.measurements:
-                store.add(snapshot)
-                session.current[commit.hash] = snapshot
+            _measure(session, commit, always_keep=runner.gpu is not None)
+        _retry_failures(session, selection)
         rematched = _rematch(session, selection)
     finally:
         asv_files.sync(store)
@@ -48,9 +47,30 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     )
 
 
+def _measure(session: Session, commit: Commit, always_keep: bool) -> None:
+    known, snapshot = session.current.get(commit.hash), session.measure(commit.hash)
+    if always_keep or not known or _unbuilt(known) != _unbuilt(snapshot):
+        session.store.add(snapshot)
+        session.current[commit.hash] = snapshot
+
+
+def _unbuilt(snapshot: Snapshot) -> set[str]:
+    cases = snapshot.measurements
+    return {m.case for m in cases if m.failure or any(each.failure for each in m.targets)}
+
+
+def _retry_failures(session: Session, selection: Selection) -> None:
+    """Where a case builds again, the fault may have been this machine's, as a missing module is."""
+    for child, parent in pairwise(reversed(selection.commits)):
+        now, then = session.current.get(child.hash), session.current.get(parent.hash)
+        if now and then and now.run == session.run != then.run and _unbuilt(then) - _unbuilt(now):
+            log.info("Trying the failures of %s again", parent.short)
+            _measure(session, parent, always_keep=False)
+
+
 def _owed(session: Session, selection: Selection) -> list[Change]:
     store, runner = session.store, session.runner.id
-    return owed_rematches(selection.line, store.snapshots[runner], store.rematches[runner])
+    return rematches_to_play(selection.line, store.snapshots[runner], store.rematches[runner])
 
 
 def _pending(session: Session, selection: Selection, seen: set[str]) -> list[Commit]:
@@ -62,8 +82,7 @@ def _pending(session: Session, selection: Selection, seen: set[str]) -> list[Com
     parents = {commit.parent for commit in commits[1:] if commit.hash in unjudged}
     wanted = (unjudged | parents | {newest}) - session.current.keys()
     known = session.current.get(newest)
-    # A failure may have been this machine's, such as a module that a workload lacked.
-    if session.runner.gpu or (known and any(each.failures for each in known.measurements)):
+    if session.runner.gpu or (known and _unbuilt(known)):  # see _retry_failures
         wanted.add(newest)
     return [commit for commit in commits if commit.hash in wanted]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from kernelwatch.errors import InputError
 from kernelwatch.git import Repository
@@ -14,7 +15,7 @@ FIRST_RUN_COMMITS = 10
 class Selection:
     line: list[Commit]  # the whole first-parent history, up to the newest of `commits`
     commits: list[Commit]  # oldest first; the first is the baseline of the second
-    moves_start: bool  # later nightlies watch everything from commits[0] on
+    new_start: Commit | None  # later nightlies are to watch everything from here on
 
 
 def select(
@@ -22,13 +23,12 @@ def select(
 ) -> Selection:
     if since:
         line, commits = _between(repository, since, "HEAD")
-        return Selection(line, commits, moves_start=True)
+        return Selection(line, commits, new_start=commits[0])
     line = repository.history("HEAD")
-    position = {commit.hash: index for index, commit in enumerate(line)}
-    started = [position[each.commit.hash] for each in starts if each.commit.hash in position]
+    watched = _watched(repository, line, starts)
+    first_run = line[-FIRST_RUN_COMMITS:]
     if not span:
-        first = started[-1] if started else -FIRST_RUN_COMMITS
-        return Selection(line, line[first:], moves_start=not started)
+        return Selection(line, watched or first_run, None if watched else first_run[0])
     older, dots, newer = span.removesuffix("^!").partition("..")
     if newer.startswith("."):
         raise InputError(f"'{span}' has no single line of history.", "Use two dots: A..B.")
@@ -37,7 +37,19 @@ def select(
     else:
         own_line = repository.history(older)
         commits = own_line[-2:]
-    return Selection(own_line, commits, moves_start=not started and commits[-1] == line[-1])
+    # A range of old commits starts nothing, or the next nightly would fill in all that follows.
+    begins = not watched and commits[-1] == line[-1]
+    return Selection(own_line, commits, max(commits, first_run, key=len)[0] if begins else None)
+
+
+def _watched(repository: Repository, line: list[Commit], starts: Sequence[Start]) -> list[Commit]:
+    """From the latest start on, or from where history forked off it."""
+    position = {commit.hash: index for index, commit in enumerate(line)}
+    hashes = [each.commit.hash for each in reversed(starts)]
+    for commit in chain(hashes, map(repository.fork_point, hashes)):
+        if commit in position:
+            return line[position[commit] :]
+    return []
 
 
 def _between(repository: Repository, older: str, newer: str) -> tuple[list[Commit], list[Commit]]:

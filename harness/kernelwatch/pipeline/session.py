@@ -11,7 +11,7 @@ from typing import Any
 from kernelwatch import architectures
 from kernelwatch.errors import MachineError
 from kernelwatch.gpu import sampling
-from kernelwatch.gpu.supervisor import GATE_SOURCE, Supervisor
+from kernelwatch.gpu.supervisor import GATE_SOURCE, Outcome, Supervisor
 from kernelwatch.history.catalogue import Catalogue
 from kernelwatch.history.store import Store
 from kernelwatch.pipeline.build import Build, build
@@ -27,7 +27,6 @@ from kernelwatch.records import (
     Start,
     Toolchain,
     Trial,
-    family_of,
 )
 from kernelwatch.sass import resources
 from kernelwatch.suite.cases import KERNELS, Case, Family, Variant, read_suite
@@ -104,23 +103,18 @@ class Session:
         newer = self._build(commit.hash)
         sides = {key: side for each in (*older, newer) for key, side in each.sides.items()}
         tree = self.checkout(commit.hash)
-        cases = {case.id: case for case in newer.suite.cases}
-        played: dict[tuple[str, str], dict[str, Any]] = {}
+        unplayed = {change.case: change for change in changes}
+        matches = []
         for family in newer.suite.families:
             with self._supervisor(tree, family) as gpu:
-                for change in changes:
-                    before, after = pair = _fingerprints(change)
-                    playable = before in sides and after in sides and change.case in cases
-                    if family_of(change.case) == family.name and playable and pair not in played:
-                        arguments = cases[change.case].arguments
-                        outcome = gpu.rematch(arguments, sides[before], sides[after])
-                        problem = outcome.failure.message if outcome.failure else outcome.skipped
-                        played[pair] = {"rounds": outcome.rounds, "problem": problem}
-        unplayable: dict[str, Any] = {"problem": "the commits no longer build to the same code"}
-        matches = [
-            Match(case=each.case, before=pair[0], after=pair[1], **played.get(pair, unplayable))
-            for each, pair in zip(changes, map(_fingerprints, changes), strict=True)
-        ]
+                for case in family.cases:
+                    change = unplayed.get(case.id)
+                    if change and all(each in sides for each in change.fingerprints):
+                        before, after = (sides[each] for each in change.fingerprints)
+                        matches.append(_match(change, gpu.rematch(case.arguments, before, after)))
+                        del unplayed[case.id]
+        stale = Outcome(skipped="the commits no longer build to the same code")
+        matches += (_match(change, stale) for change in unplayed.values())
         return Rematch(**self._origin(commit), matches=tuple(matches))
 
     def _origin(self, commit: Commit) -> dict[str, Any]:
@@ -217,8 +211,12 @@ class Session:
         return binary.path
 
 
-def _fingerprints(change: Change) -> tuple[str, str]:
-    return change.before.fingerprint, change.after.fingerprint
+def _match(change: Change, outcome: Outcome) -> Match:
+    before, after = change.fingerprints
+    problem = outcome.failure.message if outcome.failure else outcome.skipped
+    return Match(
+        case=change.case, before=before, after=after, rounds=outcome.rounds, problem=problem
+    )
 
 
 def _result(measurement: Measurement, trial: Trial) -> str:

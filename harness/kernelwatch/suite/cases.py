@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from kernelwatch import yaml_file
@@ -68,6 +69,9 @@ def read_suite(tree: Path) -> Suite:
                 families.append(_read_family(tree, f"{KERNELS}/{folder.name}"))
             except InputError as error:
                 broken[folder.name] = error
+        elif near := get_close_matches(MANIFESTS[0], [p.name for p in folder.iterdir()], 1, 0.85):
+            cause = f"{KERNELS}/{folder.name} has {near[0]}, but no {MANIFESTS[0]}."
+            broken[folder.name] = InputError(cause, "Rename it, or move it away.")
     return Suite(tuple(families), broken)
 
 

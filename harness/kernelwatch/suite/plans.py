@@ -24,16 +24,28 @@ class Plans:
     reads: tuple[str, ...]  # files and folders of the tree that the workload looked at
 
 
-def plan_family(tree: Path, family: Family, time_limit: float = TIME_LIMIT) -> Plans:
+def _ask(tree: Path, request: Message, time_limit: float) -> Message:
     with Child("kernelwatch.suite.plan_process", tree) as child:
-        arguments = {case.id: dict(case.arguments) for case in family.cases}
-        child.send({"workload": family.workload, "cases": arguments})
+        child.send(request)
         try:
-            answer = child.receive(time_limit)
+            return child.receive(time_limit)
         except TimeoutError:
-            answer = {"failure": f"{family.workload}: no answer within {time_limit:g} s"}
+            return {"failure": f"{request['workload']}: no answer within {time_limit:g} s"}
         except ChildDiedError as death:
-            answer = {"failure": f"{family.workload}: {death}"}
+            return {"failure": f"{request['workload']}: {death}"}
+
+
+def plan_family(tree: Path, family: Family, time_limit: float = TIME_LIMIT) -> Plans:
+    arguments = {case.id: dict(case.arguments) for case in family.cases}
+    request = {"workload": family.workload, "cases": arguments}
+    answer = _ask(tree, request, time_limit)
+    # One that varies would be a new level at every commit, and nothing would ever be filed.
+    sound = not any("failure" in each for each in (answer, *answer.get("cases", {}).values()))
+    if sound and _ask(tree, request, time_limit).get("cases") != answer["cases"]:
+        answer = {
+            "failure": f"{family.workload}: launch() gives another answer each time; for random "
+            "data use the seeded generator, as in init=lambda random: random.normal(size=n)"
+        }
     if "failure" in answer:
         return Plans({case.id: _plan(answer, None) for case in family.cases}, ())
     # The arguments count too: with equal code and launch, the reference may still differ by them.

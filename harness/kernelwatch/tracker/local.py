@@ -19,6 +19,7 @@ class Issue(BaseModel):
     title: str
     state: Literal["open", "closed"]
     commit: str | None = None
+    runners: tuple[str, ...] = ()  # whose results its findings rest on
     findings: tuple[str, ...] = ()  # their keys
     resolved: bool = False  # kernelwatch closed it; without this, a person did
 

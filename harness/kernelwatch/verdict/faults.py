@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from kernelwatch.records import Failure, Finding, Snapshot, Target, digest, family_of
+from kernelwatch.records import Failure, Finding, Snapshot, Target, family_of, finding_key
 from kernelwatch.verdict.timeline import Point, Timeline
 
 PASSES_TO_CLEAR_INTERMITTENT = 3  # runs of later code; one lucky pass would make the issue flap
@@ -20,7 +20,7 @@ _WORDS = {
 class Slot(NamedTuple):
     """Where a fault can sit. It can be seen only if every earlier stage has passed."""
 
-    stage: Literal["manifest", "workload", "build", "hazard", "run"]
+    stage: Literal["manifest", "workload", "build", "hazard", "run", "intermittent"]
     case: str
     arch: str | None = None
     code: str | None = None
@@ -30,7 +30,6 @@ class Fault(NamedTuple):
     summary: str
     detail: str
     target: Target | None = None
-    intermittent: bool = False
 
 
 def judge_faults(timeline: Timeline) -> Iterator[Finding]:
@@ -39,8 +38,8 @@ def judge_faults(timeline: Timeline) -> Iterator[Finding]:
         snapshot = point.snapshot
         present = dict(_faults(snapshot, timeline))
         for slot in sorted(standing.keys() - present.keys(), key=str):
-            flaky = standing[slot].verdict == "intermittent"
-            if _is_clear(slot, snapshot, timeline, PASSES_TO_CLEAR_INTERMITTENT if flaky else 1):
+            passes = PASSES_TO_CLEAR_INTERMITTENT if slot.stage == "intermittent" else 1
+            if _is_clear(slot, snapshot, timeline, passes):
                 yield standing.pop(slot).model_copy(update={"resolved_by": snapshot.commit.hash})
         for slot, fault in present.items():
             if slot not in standing:
@@ -66,9 +65,11 @@ def _faults(snapshot: Snapshot, timeline: Timeline) -> Iterator[tuple[Slot, Faul
         native = snapshot.native_target(measurement)
         if native and (failure := timeline.failure(native)):
             found = fault(failure, native)
-            if timeline.passes(native):
-                found = found._replace(summary=f"intermittent: {found.summary}", intermittent=True)
-            yield Slot("run", case, native.arch), found
+            if not timeline.passes(native):
+                yield Slot("run", case, native.arch), found
+            elif failure.kind != "workload":  # Python that failed once: the machine's doing
+                flaky = found._replace(summary=f"intermittent: {found.summary}")
+                yield Slot("intermittent", case, native.arch), flaky
 
 
 def _is_clear(slot: Slot, snapshot: Snapshot, timeline: Timeline, passes: int) -> bool:
@@ -95,8 +96,9 @@ def _finding(slot: Slot, fault: Fault, point: Point, timeline: Timeline) -> Find
     if base and slot.arch in set(point.snapshot.architectures) - set(base.snapshot.architectures):
         base = None  # the architecture was not watched then, so this commit may be innocent
     target = fault.target
+    code = target.fingerprint if target else None
     return Finding(
-        key=digest(slot, target.fingerprint if target else fault.detail),
+        key=finding_key(slot.case, str(tuple(slot)), None, code or fault.detail),
         case=slot.case,
         kernel=target.kernels[0].name if target else None,
         arch=slot.arch,
@@ -104,7 +106,7 @@ def _finding(slot: Slot, fault: Fault, point: Point, timeline: Timeline) -> Find
         metric="hazard" if slot.stage == "hazard" else "status",
         commit=point.snapshot.commit.hash,
         base=base.snapshot.commit.hash if base else None,
-        verdict="intermittent" if fault.intermittent else "broken",
+        verdict="intermittent" if slot.stage == "intermittent" else "broken",
         regression=True,
         summary=fault.summary,
         detail=fault.detail,

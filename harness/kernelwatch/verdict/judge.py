@@ -1,6 +1,6 @@
 """All runners' records -> findings. The rules are in docs/verdicts.md."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,33 +8,42 @@ from kernelwatch.architectures import number
 from kernelwatch.config import Config
 from kernelwatch.records import Commit, Finding, Rematch, Snapshot
 from kernelwatch.verdict.faults import judge_faults
-from kernelwatch.verdict.speed import Matches, judge_speed, match_for
+from kernelwatch.verdict.speed import Matches, judge_speed
 from kernelwatch.verdict.static import RULES, judge_static
 from kernelwatch.verdict.timeline import Change, Series, Timeline
 
+TRIES = 3  # at a rematch that cannot be played, as when GPU memory is short
 _STATIC_METRICS = {rule.metric for rule in RULES}
 
 
 @dataclass(frozen=True)
 class Judgement:
     findings: tuple[Finding, ...]  # oldest commit first
-    owed: tuple[Change, ...]  # rematches that a runner has yet to play
+    owed: tuple[Change, ...]  # rematches that a runner has yet to try
 
 
 def _matches(rematches: Sequence[Rematch]) -> Matches:
-    return {(each.before, each.after): each for record in rematches for each in record.matches}
+    played = (each for record in rematches for each in record.matches)
+    return {
+        (each.before, each.after): each for each in sorted(played, key=lambda m: bool(m.rounds))
+    }
 
 
-def _owed(timed: list[Series], matches: Matches) -> list[Change]:
+def _comparable(timed: list[Series]) -> list[Change]:
     changes = (change for series in timed for change in series.values() if change)
-    return [each for each in changes if not each.is_new_level and not match_for(each, matches)]
+    return [each for each in changes if not each.is_new_level]
 
 
-def owed_rematches(
+def rematches_to_play(
     line: Sequence[Commit], snapshots: Sequence[Snapshot], rematches: Sequence[Rematch]
 ) -> list[Change]:
-    """One runner's changes of fingerprint that no rematch has judged."""
-    return _owed(Timeline(line, snapshots).timed_series(), _matches(rematches))
+    """One runner's changes of fingerprint that no rematch has judged, until it has tried enough."""
+    tries = Counter(
+        p for record in rematches for p in {(m.before, m.after) for m in record.matches}
+    )
+    played = {pair for pair, match in _matches(rematches).items() if match.rounds}
+    changes = _comparable(Timeline(line, snapshots).timed_series())
+    return [c for c in changes if c.fingerprints not in played and tries[c.fingerprints] < TRIES]
 
 
 def judge(
@@ -49,7 +58,7 @@ def judge(
         timeline = Timeline(line, snapshots[runner])
         matches = _matches(rematches.get(runner, ()))
         timed = timeline.timed_series()
-        owes = _owed(timed, matches)
+        owes = [each for each in _comparable(timed) if each.fingerprints not in matches]
         owed += owes
         # Until its rematch is in, a rise in registers may yet prove a trade-off.
         undecided = {(change.after.commit, change.case) for change in owes}
@@ -60,7 +69,7 @@ def judge(
             findings += judge_speed(series, matches, config)
         findings += judge_faults(timeline)
     position = {commit.hash: index for index, commit in enumerate(line)}
-    findings = _with_trade_offs(_once_each(findings))
+    findings = _with_trade_offs(_with_fixes_shared(_once_each(findings), position))
     findings.sort(key=lambda f: (position[f.commit], f.case, number(f.arch or "0"), f.metric))
     return Judgement(tuple(findings), tuple(owed))
 
@@ -69,12 +78,32 @@ def _once_each(findings: list[Finding]) -> list[Finding]:
     """What needs no GPU is the same on every runner; one that has seen the fix knows most."""
     kept: dict[object, Finding] = {}
     for finding in findings:
-        on_gpu = finding.metric == "throughput" or (finding.metric == "status" and finding.kernel)
+        runner = finding.runner if _needs_a_gpu(finding) else None
         what = finding.metric if finding.metric in _STATIC_METRICS else finding.summary
-        same = (finding.commit, finding.case, finding.arch, what, on_gpu and finding.runner)
+        same = (finding.commit, finding.case, finding.arch, what, runner)
         if same not in kept or (finding.resolved_by and not kept[same].resolved_by):
             kept[same] = finding
     return list(kept.values())
+
+
+def _with_fixes_shared(findings: list[Finding], position: Mapping[str, int]) -> list[Finding]:
+    """Runners that began at different commits see one build fault, and one may see its fix."""
+    fixes: dict[str, list[str]] = defaultdict(list)
+    for finding in findings:
+        if finding.resolved_by and not _needs_a_gpu(finding):
+            fixes[finding.key].append(finding.resolved_by)
+
+    def shared(finding: Finding) -> Finding:
+        later = [fix for fix in fixes[finding.key] if position[fix] > position[finding.commit]]
+        if finding.stands and later:
+            return finding.model_copy(update={"resolved_by": min(later, key=position.__getitem__)})
+        return finding
+
+    return list(map(shared, findings))
+
+
+def _needs_a_gpu(finding: Finding) -> bool:
+    return finding.metric == "throughput" or (finding.metric == "status" and bool(finding.kernel))
 
 
 def _with_trade_offs(findings: list[Finding]) -> list[Finding]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from kernelwatch.config import Config, Thresholds
-from kernelwatch.records import Finding, Match, Verdict, digest
+from kernelwatch.records import Finding, Match, Verdict, finding_key
 from kernelwatch.verdict.timeline import Change, Series
 
 SHORT_NS = 50_000
@@ -50,10 +50,6 @@ def verdict_of(found: Estimate, least: float) -> Verdict:
     return "same" if 1 - least < found.low <= found.high < 1 + least else "inconclusive"
 
 
-def match_for(change: Change, matches: Matches) -> Match | None:
-    return matches.get((change.before.fingerprint, change.after.fingerprint))
-
-
 def judge_speed(series: Series, matches: Matches, config: Config) -> Iterator[Finding]:
     steps = list(series.items())
     for index, (_, change) in enumerate(steps):
@@ -61,7 +57,7 @@ def judge_speed(series: Series, matches: Matches, config: Config) -> Iterator[Fi
             continue
         if change.is_new_level:
             yield _finding(change, "new-level", "new size, dtype, inputs or declared work")
-        elif (match := match_for(change, matches)) and not match.rounds:
+        elif (match := matches.get(change.fingerprints)) and not match.rounds:
             yield _finding(change, "inconclusive", "no rematch", detail=match.problem or "")
         elif match:
             found = estimate(match.rounds)
@@ -81,7 +77,7 @@ def _recovery(
     for commit, step in later:
         if step is None or step.after.fingerprint == change.before.fingerprint:
             return commit
-        if (match := match_for(step, matches)) and match.rounds:
+        if (match := matches.get(step.fingerprints)) and match.rounds:
             found = estimate(match.rounds)
             if not found.low <= 1 <= found.high:
                 ratio *= found.ratio
@@ -113,9 +109,7 @@ def _measured(change: Change, found: Estimate, verdict: Verdict, fix: str | None
 
 def _finding(change: Change, verdict: Verdict, summary: str, **more: object) -> Finding:
     known = {
-        "key": digest(
-            change.case, "throughput", change.before.fingerprint, change.after.fingerprint
-        ),
+        "key": finding_key(change.case, "throughput", *change.fingerprints),
         "case": change.case,
         "kernel": change.after.target.kernels[0].name,
         "arch": change.after.target.arch,

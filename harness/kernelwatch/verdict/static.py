@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kernelwatch.config import Config, Thresholds
-from kernelwatch.records import Finding, Kernel, Metric, Verdict, digest
+from kernelwatch.records import Finding, Kernel, Metric, Verdict, finding_key
 from kernelwatch.sass.occupancy import register_steps
 from kernelwatch.verdict.timeline import Change, Series
 
@@ -77,7 +77,7 @@ def _finding(
     fix = next((commit for commit, step in later if not still_harmed(step)), None)
     unit = "" if rule.unit == rule.metric else f" {rule.unit}"
     return Finding(
-        key=digest(change.case, rule.metric, change.before.fingerprint, change.after.fingerprint),
+        key=finding_key(change.case, rule.metric, *change.fingerprints),
         case=change.case,
         kernel=new.name,
         arch=change.after.target.arch,

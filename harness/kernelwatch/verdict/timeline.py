@@ -43,6 +43,10 @@ class Change:
         return self.after.measurement.case
 
     @property
+    def fingerprints(self) -> tuple[str, str]:
+        return self.before.fingerprint, self.after.fingerprint
+
+    @property
     def is_new_level(self) -> bool:
         return self.before.measurement.work != self.after.measurement.work
 
@@ -90,7 +94,11 @@ class Timeline:
     def timed_series(self) -> list[Series]:
         def timed(snapshot: Snapshot, measurement: Measurement) -> list[Target]:
             target = snapshot.native_target(measurement)
-            return [target] if target and self.passes(target) else []
+            # One that was skipped counts too: a rematch needs no earlier timing.
+            sound = (
+                target and target.fingerprint and (self.passes(target) or not self.failure(target))
+            )
+            return [target] if target and sound else []
 
         return self._series(timed)
 
@@ -108,6 +116,12 @@ class Timeline:
                         series[case, chip][commit] = None
             for case, measurement in snapshot.cases.items():
                 states = last.setdefault(case, {})
+                if not measurement.failure:
+                    for chip in states.keys() - {
+                        _chip(measurement, t) for t in measurement.targets
+                    }:
+                        series[case, chip][commit] = None  # the architecture is no longer watched
+                        del states[chip]
                 for target in usable(snapshot, measurement):
                     chip = _chip(measurement, target)
                     before, after = states.get(chip), State(snapshot, measurement, target)
