@@ -7,7 +7,8 @@ using namespace nvcuda::wmma;
 constexpr int kThreads = 128;
 constexpr int kRows = 128;  // of A and of B in a tile
 constexpr int kDepth = 16;  // columns in a tile
-constexpr int kPitch = kDepth;
+// Padded, so that the eight rows that a warp reads together fall in different banks.
+constexpr int kPitch = kDepth + 4;
 constexpr int kFragments = 4;  // 16 x 16 each, along both sides of a warp's 64 x 64
 
 using Tile = float[kRows][kPitch];
