@@ -68,17 +68,18 @@ class Child:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._process.wait(5)
                 ending = describe_exit(self._kill())
-                raise ChildDiedError(f"the process ended with {ending}\n{self.output()}".strip())
+                last_words = [f"the process ended with {ending}", *self.output()[-6:]]
+                raise ChildDiedError("\n".join(last_words))
             self._unread += chunk
         line, _, self._unread = self._unread.partition(b"\n")
         message: Message = json.loads(line)
         return message
 
-    def output(self) -> str:
-        """The end of what the child has printed."""
+    def output(self) -> list[str]:
+        """The last 64 KiB that the child has printed, in lines."""
         size = os.fstat(self._log.fileno()).st_size
-        tail = os.pread(self._log.fileno(), 2000, max(0, size - 2000))
-        return "\n".join(tail.decode(errors="replace").splitlines()[-6:])
+        tail = os.pread(self._log.fileno(), 1 << 16, max(0, size - (1 << 16)))
+        return [line[:500] for line in tail.decode(errors="replace").splitlines()]
 
     def _kill(self) -> int:
         with contextlib.suppress(ProcessLookupError):

@@ -78,7 +78,7 @@ class Supervisor:
         answer = self._await(child)
         if "kind" in answer:
             message = answer["message"]
-            asserts = [line for line in child.output().splitlines() if "Assertion `" in line]
+            asserts = [line for line in child.output() if "Assertion `" in line]
             message = "\n".join([message, *asserts[-1:]])
             self.close()  # an illegal access poisons the context
             return Outcome(failure=Failure(kind=answer["kind"], message=message))

@@ -4,8 +4,6 @@ Before each step it tells the supervisor how long that step may take, so that a 
 stopped at its own time limit and a slow reference is not mistaken for one.
 """
 
-import contextlib
-import ctypes
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,10 +36,6 @@ class Worker:
         except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError, MemoryError) as error:
             if isinstance(error, MemoryError) or "out of memory" in str(error):
                 return {"skipped": "there was not enough free memory for its buffers"}
-            # The driver prints a failed assert at a device-wide wait, through C's buffers.
-            with contextlib.suppress(cuda.runtime.CUDARuntimeError):
-                cuda.runtime.deviceSynchronize()
-            ctypes.CDLL(None).fflush(None)
             return {"kind": "crash", "message": str(error)}
         except BaseException as error:
             return {"kind": "workload", "message": explain(error, request["workload"], Path.cwd())}
