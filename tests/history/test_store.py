@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from kernelwatch.errors import InputError
 from kernelwatch.history.store import Store
 from made_up import GPU, History, case, uncompilable
+from support import ROOT
 
 
 @pytest.fixture
@@ -38,3 +41,23 @@ def test_added_fields_are_read_past_and_a_newer_format_is_refused(tmp_path, stor
     path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
     with pytest.raises(InputError, match="has format 2; this kernelwatch reads up to 1"):
         Store(tmp_path)
+
+
+def test_format_1_as_an_h100_wrote_it_stays_readable(tmp_path):
+    """These files are frozen. Every later release must read all that they hold."""
+    frozen = ROOT / "tests/history/format1"
+    store = Store(frozen)
+    runner = "lab-h100-80gb-hbm3"
+    records = [*store.starts[runner], *store.snapshots[runner], *store.rematches[runner]]
+    for record in records:
+        Store(tmp_path).add(record)
+
+    def held(folder):
+        return {
+            p.name: list(map(json.loads, p.read_text().splitlines()))
+            for p in folder.rglob("*.jsonl")
+        }
+
+    assert (len(records), held(tmp_path)) == (3, held(frozen))
+    gemm = records[1].cases["gemm_tf32/asserts=on,loads=async/large"]
+    assert gemm.work.throughput(gemm.trial.nanoseconds) == pytest.approx(101.3, abs=0.05)

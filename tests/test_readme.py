@@ -1,0 +1,12 @@
+import re
+import shlex
+
+from support import ROOT, command
+
+
+def test_the_readmes_asv_line_prints_the_rows_that_it_shows():
+    readme = (ROOT / "README.md").read_text()
+    (line,) = re.findall(r"^\.venv/bin/asv (compare .*)$", readme, re.MULTILINE)
+    printed = re.sub(" +", " ", command(ROOT, *shlex.split(line), module="asv").stdout)
+    shown = [re.sub(" +", " ", row) for row in readme.splitlines() if "kernels.track_" in row]
+    assert len(shown) == 3 and all(row in printed for row in shown)
