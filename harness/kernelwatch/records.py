@@ -284,5 +284,10 @@ class Finding(Record):
     resolved_by: str | None = None  # the later commit that fixed it or removed the case
 
     @property
+    def needs_a_gpu(self) -> bool:
+        """If not, every runner with the same toolchain finds the same."""
+        return self.metric == "throughput" or (self.metric == "status" and bool(self.kernel))
+
+    @property
     def stands(self) -> bool:
         return self.regression and self.resolved_by is None

@@ -144,3 +144,11 @@ def test_a_night_with_no_free_memory_is_made_up_for_but_not_for_ever(repo, gpu, 
     gpu.full = False
     night(repo, gpu)
     assert [each.commit for each in repo.issues()] == ([guilty] if full_nights < 3 else [])
+
+
+def test_a_runners_summary_does_not_pass_off_anothers_timings_as_its_own(repo, gpu):
+    repo.commit("a", family())
+    repo.commit("b", family(sums=4))
+    gpu.slowdown = 0.5
+    night(repo, gpu)
+    assert {each["metric"] for each in repo.json("run")["findings"]} == {"registers"}

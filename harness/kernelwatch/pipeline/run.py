@@ -35,13 +35,14 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     new = [commit for commit in pending if commit.hash not in seen]
     news = {commit.hash for commit in new} | rematched
     findings = judge(selection.line, store.snapshots, store.rematches, project.config).findings
+    own = (each for each in findings if each.runner == runner.id or not each.needs_a_gpu)
     return RunReport(
         runner=runner,
         toolchain=session.toolchain,
         why_no_gpu=session.why_no_gpu,
         new_commits=tuple(new),
         newest=session.current[selection.commits[-1].hash],
-        findings=tuple(finding for finding in findings if finding.commit in news),
+        findings=tuple(finding for finding in own if finding.commit in news),
         subjects={each.hash: each.subject for each in selection.line if each.hash in news},
         uncommitted=project.repository.has_uncommitted(KERNELS),
     )

@@ -78,7 +78,7 @@ def _once_each(findings: list[Finding]) -> list[Finding]:
     """What needs no GPU is the same on every runner; one that has seen the fix knows most."""
     kept: dict[object, Finding] = {}
     for finding in findings:
-        runner = finding.runner if _needs_a_gpu(finding) else None
+        runner = finding.runner if finding.needs_a_gpu else None
         what = finding.metric if finding.metric in _STATIC_METRICS else finding.summary
         same = (finding.commit, finding.case, finding.arch, what, runner)
         if same not in kept or (finding.resolved_by and not kept[same].resolved_by):
@@ -90,7 +90,7 @@ def _with_fixes_shared(findings: list[Finding], position: Mapping[str, int]) -> 
     """Runners that began at different commits see one build fault, and one may see its fix."""
     fixes: dict[str, list[str]] = defaultdict(list)
     for finding in findings:
-        if finding.resolved_by and not _needs_a_gpu(finding):
+        if finding.resolved_by and not finding.needs_a_gpu:
             fixes[finding.key].append(finding.resolved_by)
 
     def shared(finding: Finding) -> Finding:
@@ -100,10 +100,6 @@ def _with_fixes_shared(findings: list[Finding], position: Mapping[str, int]) -> 
         return finding
 
     return list(map(shared, findings))
-
-
-def _needs_a_gpu(finding: Finding) -> bool:
-    return finding.metric == "throughput" or (finding.metric == "status" and bool(finding.kernel))
 
 
 def _with_trade_offs(findings: list[Finding]) -> list[Finding]:
