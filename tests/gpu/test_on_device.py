@@ -62,7 +62,7 @@ def test_each_kind_of_failure_costs_its_own_case_alone(repo):
         ("wrong", "args[1]: 4 bytes were written past its end"),
         ("wrong", "args[1]: 4 bytes were written before its start"),
         ("wrong", "args[0]: an Input was written to"),
-        ("crash", "Assertion `MODE != 7 || i != 3` failed"),
+        ("crash", "thread: [3,0,0] Assertion `7 != 7 || i != 3` failed"),
         None,
         ("wrong", "524,288 were never written"),
     ]
