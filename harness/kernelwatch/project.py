@@ -45,7 +45,8 @@ class Project:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One writer at a time. The system frees the lock of a killed one."""
+        """One writer at a time, on a whole history. The system frees the lock of a killed one."""
+        self.repository.require_full_history()
         self.make_state()
         lock = FileLock(self.state / "lock")
         try:

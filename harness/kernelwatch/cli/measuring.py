@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 def _project() -> "Project":
     from kernelwatch.project import Project
 
-    project = Project(Path.cwd())
-    project.repository.require_full_history()
-    return project
+    return Project(Path.cwd())
 
 
 def site_rows(site: Path) -> "Rows":

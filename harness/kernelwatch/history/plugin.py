@@ -66,7 +66,6 @@ class _Command:
 
     def __init__(self, open_measurer: OpenMeasurer, machine: str | None) -> None:
         self.project = Project(Path.cwd())
-        self.project.repository.require_full_history()
         held = ExitStack()
         held.enter_context(self.project.locked())
         atexit.register(held.close)

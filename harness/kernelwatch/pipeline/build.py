@@ -50,13 +50,12 @@ def build(tree: Path, compiler: Compiler, default: tuple[str, ...], gpu_arch: st
     with workers() as pool:
         planning = [pool.submit(plan_family, tree, family) for family in suite.families]
         jobs = {variant: _prepare(compiler, tree, variant) for variant in archs}
-        wanted = [(job, arch) for variant, job in jobs.items() for arch in archs[variant]]
-        fresh = [isinstance(job, Job) and not compiler.is_cached(job, arch) for job, arch in wanted]
-        futures = [pool.submit(_compile, compiler, job, arch) for job, arch in wanted]
-        _show_progress([future for future, is_new in zip(futures, fresh, strict=True) if is_new])
+        wanted = [(variant, arch) for variant in jobs for arch in archs[variant]]
+        fresh = [(v, arch) for v, arch in wanted if _needs_compiling(compiler, jobs[v], arch)]
+        futures = {(v, arch): pool.submit(_compile, compiler, jobs[v], arch) for v, arch in wanted}
+        _show_progress([futures[key] for key in fresh])
         plans = [future.result() for future in planning]
-        keys = [(variant, arch) for variant in jobs for arch in archs[variant]]
-        compiled = {key: future.result() for key, future in zip(keys, futures, strict=True)}
+        compiled = {key: future.result() for key, future in futures.items()}
     planned = {case: plan for each in plans for case, plan in each.cases.items()}
     measurements, sides = {}, {}
     for case in suite.cases:
@@ -82,6 +81,10 @@ def _prepare(compiler: Compiler, tree: Path, variant: Variant) -> Job | Failure:
         return compiler.prepare(tree, variant)
     except BadPinError as error:
         return Failure(kind="compile", message=f"headers: {error}")
+
+
+def _needs_compiling(compiler: Compiler, job: Job | Failure, arch: str) -> bool:
+    return isinstance(job, Job) and not compiler.is_cached(job, arch)
 
 
 def _compile(compiler: Compiler, job: Job | Failure, arch: str) -> _Compiled:

@@ -22,7 +22,6 @@ class Night:
 def nightly(
     project: Project, name: str | None = None, require_gpu: bool = False, since: str | None = None
 ) -> Night:
-    project.repository.require_full_history()
     with project.locked():
         session = Session(project, name, require_gpu)
         night = Night(run(session, since=since), deliver(project, session.store))

@@ -8,11 +8,8 @@ _GRAVITY = ("status", "hazard", "throughput", "spills", "registers", "occupancy"
 
 
 def counted(count: int, noun: str) -> str:
-    return (
-        f"{count:,} {noun}"
-        if count == 1
-        else f"{count:,} {noun}{'es' * noun.endswith('ch') or 's'}"
-    )
+    plural = f"{noun}es" if noun.endswith("ch") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def printable(text: str) -> str:
