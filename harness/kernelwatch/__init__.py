@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from kernelwatch.suite.baselines import CublasGemm, DeviceCopy
     from kernelwatch.suite.launch import InOut, Input, Launch, Output, Scratch
 
-__all__ = ["InOut", "Input", "Launch", "Output", "Scratch"]
+__all__ = ["CublasGemm", "DeviceCopy", "InOut", "Input", "Launch", "Output", "Scratch"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,16 +1,17 @@
 """The project's words, as immutable types.
 
-`Snapshot`, `Rematch` and `Start`, with all that they hold, are the stored format
+`Snapshot`, `Rematch`, `Analysis` and `Start`, with all that they hold, are the stored format
 (docs/format.md). A field may be added with a default; any other change needs a new version.
 """
 
 import hashlib
 import json
 import re
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cached_property
-from statistics import fmean
-from typing import Literal
+from statistics import fmean, median
+from typing import Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -19,11 +20,12 @@ from kernelwatch.architectures import native
 Dim3 = tuple[int, int, int]
 Limit = Literal["blocks", "warps", "registers", "shared_memory"]
 FailureKind = Literal["manifest", "workload", "compile", "wrong", "crash", "hang"]
-Metric = Literal["throughput", "registers", "occupancy", "spills", "hazard", "status"]
+Metric = Literal["throughput", "registers", "occupancy", "spills", "hazard", "status", "code"]
 Verdict = Literal[
     "slower", "faster", "same", "inconclusive",  # throughput
     "worse", "better", "trade-off", "new-level",  # static metrics
     "broken", "intermittent",  # status
+    "suspect",  # code that looks slower, where nothing timed it
 ]  # fmt: skip
 
 
@@ -50,6 +52,28 @@ def outcome_of(key: str) -> str:
 
 def family_of(case: str) -> str:
     return case.partition("/")[0]
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+Named = TypeVar("Named", bound=_Named)
+
+
+def paired(before: Sequence[Named], after: Sequence[Named]) -> list[tuple[Named, Named]]:
+    """Two binaries' kernels: by name, then by template, and then a last one with a last one."""
+    old, new = list(before), list(after)
+    pairs = []
+    keys: list[Callable[[str], str]] = [str, lambda name: name.partition("<")[0]]
+    for key in keys:
+        for each in list(new):
+            if partner := next((o for o in old if key(o.name) == key(each.name)), None):
+                pairs.append((partner, each))
+                old.remove(partner)
+                new.remove(each)
+    return [*pairs, (old[0], new[0])] if len(old) == len(new) == 1 else pairs
 
 
 class Record(BaseModel):
@@ -106,6 +130,7 @@ class Toolchain(Record):
 class Failure(Record):
     kind: FailureKind
     message: str
+    diagnosis: str | None = None  # of a crash: what compute-sanitizer saw, where, in which thread
 
 
 class Hazard(Record):
@@ -113,11 +138,22 @@ class Hazard(Record):
     message: str
 
 
+class Limits(Record):
+    """The blocks per multiprocessor that each resource allows. None: the kernel takes none."""
+
+    blocks: int
+    warps: int
+    registers: int | None = None
+    shared_memory: int | None = None
+
+
 class Occupancy(Record):
     blocks_per_sm: int
     warps_per_sm: int
     max_warps_per_sm: int
     limited_by: Limit
+    limits: Limits | None = None
+    registers_left: int | None = None  # that a thread can add before fewer blocks fit
 
 
 class Kernel(Record):
@@ -173,6 +209,19 @@ class Work(Record):
         return (self.flops / 1e3 if self.flops else self.bytes or 1e9) / nanoseconds
 
 
+class Baseline(Record):
+    """A library call, run alternately with a case. A round is (case, library) in nanoseconds."""
+
+    name: str
+    rounds: tuple[tuple[float, float], ...] = ()
+    problem: str | None = None
+
+    @property
+    def share(self) -> float | None:
+        """The case's throughput over the library's."""
+        return median(theirs / ours for ours, theirs in self.rounds) if self.rounds else None
+
+
 class Trial(Record):
     """What one fingerprint did on the GPU in one run. Samples beside a failure: it is flaky."""
 
@@ -181,6 +230,7 @@ class Trial(Record):
     samples_ns: tuple[int, ...] = ()
     driver_registers: int | None = None
     failure: Failure | None = None
+    baseline: Baseline | None = None
 
     @property
     def nanoseconds(self) -> float:
@@ -196,10 +246,15 @@ class Measurement(Record):
     work: Work | None = None
     targets: tuple[Target, ...] = ()
     trial: Trial | None = None
-    skipped: str | None = None  # why a runner with a GPU did not try it
+    skipped: str | None = None  # why this runner did not time it or, with no targets, build it
 
     def target(self, arch: str) -> Target | None:
         return next((target for target in self.targets if target.arch == arch), None)
+
+    @property
+    def unseen(self) -> bool:
+        """This runner could not build it, so it is neither sound nor broken here."""
+        return bool(self.skipped) and not self.targets
 
     @property
     def timed(self) -> bool:
@@ -259,6 +314,36 @@ class Rematch(Stored):
     matches: tuple[Match, ...] = ()
 
 
+class Cause(Record):
+    """One difference between two binaries, as a sentence. The kinds are in docs/explanations.md."""
+
+    kind: str
+    text: str
+    weight: int = 0  # its claim to explain a slowdown, up to 100; or below 0, a speed-up
+
+
+class MixRow(Record):
+    """How many instructions of one class there are, before and after."""
+
+    what: str
+    whole: tuple[int, int]
+    main_loop: tuple[int, int] | None = None
+
+
+class Explanation(Record):
+    """How one kernel differs across each of `changes`, which are pairs of fingerprints."""
+
+    changes: tuple[tuple[str, str], ...] = ()
+    kernel: str | None = None  # None: the launch or the launcher, which all kernels share
+    causes: tuple[Cause, ...] = ()
+    mix: tuple[MixRow, ...] = ()
+    diff: str = ""
+
+
+class Analysis(Stored):
+    explanations: tuple[Explanation, ...] = ()
+
+
 class Start(Stored):
     """The runner watches `commit` and all that follows it."""
 
@@ -282,6 +367,9 @@ class Finding(Record):
     summary: str
     detail: str = ""
     resolved_by: str | None = None  # the later commit that fixed it or removed the case
+    causes: tuple[str, ...] = ()  # the likeliest first
+    mix: tuple[MixRow, ...] = ()
+    sass_diff: str = ""
 
     @property
     def needs_a_gpu(self) -> bool:

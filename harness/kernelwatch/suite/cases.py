@@ -28,6 +28,12 @@ class Variant:
     include_dirs: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()
     architectures: tuple[str, ...] | None = None
+    launcher: str | None = None  # in place of an entry: a host function, which takes nvcc
+    hosted: bool = False  # it takes nvcc for its host code, though nothing will be launched
+
+    @property
+    def needs_nvcc(self) -> bool:
+        return self.hosted or bool(self.launcher)
 
 
 @dataclass(frozen=True)
@@ -92,10 +98,15 @@ def _read_family(tree: Path, folder: str) -> Family:
     axes = sorted(manifest.axes)  # so that reordering the manifest changes no variant
     for choice in itertools.product(*(manifest.axes[axis] for axis in axes)):
         values = dict(zip(axes, choice, strict=True))
+        sizes = {s: each for s, each in manifest.sizes.items() if not manifest.excludes(values, s)}
+        if not sizes:
+            continue
         layers = [manifest.axes[axis][value] for axis, value in values.items()]
         variant = _variant(tree, shown, manifest, layers)
-        for size, numbers in manifest.sizes.items():
+        for size, numbers in sizes.items():
             cases.append(Case(case_id(name, values, size), variant, {**numbers, **values}))
+    if not cases:
+        raise InputError(f"{shown}: exclude leaves no case.", "Narrow its rules.")
     return Family(name, f"{folder}/{WORKLOAD}", tuple(sorted(cases, key=lambda case: case.id)))
 
 
@@ -124,7 +135,7 @@ def _variant(tree: Path, shown: str, manifest: Manifest, values: list[Settings])
         raise InputError(
             f"{shown}: two axis values have no architecture in common: "
             + " and ".join(f"[{', '.join(each)}]" for each in lists),
-            "Widen one of the lists.",
+            "Widen one of the lists, or `exclude` that pair of values.",
         )
     return Variant(
         source=located(manifest.source, "source"),
@@ -140,4 +151,5 @@ def _variant(tree: Path, shown: str, manifest: Manifest, values: list[Settings])
         ),
         headers=tuple(headers.values()),
         architectures=archs or manifest.architectures,
+        launcher=manifest.launcher,
     )

@@ -3,12 +3,14 @@
 import inspect
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from kernelwatch.suite.baselines import CublasGemm, DeviceCopy
 
 Array = NDArray[Any]
 Extent = SupportsIndex | Sequence[SupportsIndex]
@@ -31,6 +33,13 @@ def three_dimensions(what: str, extent: Extent) -> tuple[int, int, int]:
         raise ValueError(f"{what} has at most three dimensions, not {extent!r}")
     x, y, z = (*numbers, 1, 1)[:3]
     return x, y, z
+
+
+def by_kernel(value: Any) -> dict[str, Any]:
+    """Part of a kernel's name -> its value. Every name holds the empty text."""
+    if isinstance(value, Mapping):
+        return {str(name): each for name, each in value.items()}
+    return {} if value is None else {"": value}
 
 
 def is_inexact(dtype: np.dtype[Any]) -> bool:
@@ -131,11 +140,15 @@ class Scratch(Buffer):
 
 @dataclass(frozen=True)
 class Launch:
-    """One launch of a kernel, and how to tell that it was right. See docs/kernels.md."""
+    """One launch of a kernel, and how to tell that it was right. See docs/kernels.md.
 
-    grid: Extent
-    block: Extent
-    args: Sequence[Buffer | np.generic]
+    A family's launcher chooses its own geometry. There, `block` and `dynamic_smem` serve occupancy
+    alone, and each may map parts of kernel names to values.
+    """
+
+    grid: Extent | None = None
+    block: Extent | Mapping[str, Extent] | None = None
+    args: Sequence[Buffer | np.generic] = ()
     _: KW_ONLY
     reference: Callable[..., Any] | None = None
     check: Callable[..., Any] | None = None
@@ -143,10 +156,11 @@ class Launch:
     atol: float | None = None
     bytes: float | None = None
     flops: float | None = None
-    dynamic_smem: int = 0
+    dynamic_smem: int | Mapping[str, int] = 0
     cluster: Extent | None = None
     timeout: float = 10.0
     warm_l2: bool = False
+    baseline: DeviceCopy | CublasGemm | None = None
 
     def __post_init__(self) -> None:
         self._check_geometry()
@@ -165,13 +179,19 @@ class Launch:
             value = getattr(self, name)
             if (value is not None or name == "timeout") and not 0 < value < math.inf:
                 raise ValueError(f"{name} must be a positive number, not {value!r}")
+        if isinstance(self.baseline, DeviceCopy | CublasGemm):
+            self.baseline.operands(self.buffers)
+        elif self.baseline is not None:
+            raise TypeError(f"baseline= takes DeviceCopy() or CublasGemm(), not {self.baseline!r}")
 
     def _check_geometry(self) -> None:
-        grid, block = three_dimensions("grid", self.grid), three_dimensions("block", self.block)
-        _whole_numbers("dynamic_smem", self.dynamic_smem, least=0)
-        if math.prod(block) > 1024:
-            raise ValueError(f"block={self.block} is over the limit of 1024 threads")
-        if self.cluster is not None:
+        grid = None if self.grid is None else three_dimensions("grid", self.grid)
+        for size in by_kernel(self.dynamic_smem).values():
+            _whole_numbers("dynamic_smem", size, least=0)
+        for block in by_kernel(self.block).values():
+            if math.prod(three_dimensions("block", block)) > 1024:
+                raise ValueError(f"block={block} is over the limit of 1024 threads")
+        if self.cluster is not None and grid:
             cluster = three_dimensions("cluster", self.cluster)
             if any(blocks % step for blocks, step in zip(grid, cluster, strict=True)):
                 raise ValueError(f"grid={self.grid} is not a multiple of cluster={self.cluster}")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection, Mapping
 from typing import Annotated, Self
 
 from packaging.utils import canonicalize_name
@@ -11,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from kernelwatch.yaml_file import Architectures, OneOrMore, Section
 
 MAX_CASES = 10_000
+SIZE = "size"  # in `exclude`, unless an axis has that name
 SizeValue = int | float | str
 
 
@@ -37,12 +39,18 @@ def _macro(name: str) -> str:
     return name
 
 
+def _function(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError(f"'{name}' is not the plain name of an extern \"C\" function")
+    return name
+
+
 def _option(text: str) -> str:
     # The cache and the watched architectures would not know of these.
     for pattern, instead in (
         (r"-I|--include-path", "`include_dirs`"),
         (r"-include|--pre-include", "an #include in the source"),
-        (r"-arch|--gpu-architecture", "`architectures`"),
+        (r"-arch|--gpu-architecture|-gencode|--generate-code", "`architectures`"),
     ):
         if re.match(pattern, text):
             raise ValueError(f"use {instead} in place of '{text}'")
@@ -71,6 +79,7 @@ def _number_if_one(value: object) -> object:
 
 
 Name = Annotated[str, AfterValidator(_name)]
+Choices = Annotated[tuple[str, ...], OneOrMore, Field(min_length=1)]
 Size = Annotated[
     dict[str, Annotated[SizeValue, BeforeValidator(_number_if_one)]],
     BeforeValidator(lambda value: {} if value is None else value),
@@ -91,9 +100,33 @@ class Settings(Section):
 
 class Manifest(Settings):
     source: str
-    entry: Annotated[str, Field(min_length=1)]
+    entry: Annotated[str, Field(min_length=1)] | None = None
+    launcher: Annotated[str, AfterValidator(_function)] | None = None
     axes: dict[Name, Annotated[dict[Name, Settings], Field(min_length=1)]] = {}
     sizes: Annotated[dict[Name, Size], Field(min_length=1)] = {"default": {}}
+    exclude: tuple[Annotated[dict[str, Choices], Field(min_length=1)], ...] = ()
+
+    def excludes(self, values: Mapping[str, str], size: str) -> bool:
+        chosen = {SIZE: size, **values}
+        return any(all(chosen[key] in rule[key] for key in rule) for rule in self.exclude)
+
+    @model_validator(mode="after")
+    def _has_one_way_in(self) -> Self:
+        if self.entry and self.launcher:
+            raise ValueError("give `entry`, a kernel, or `launcher`, a host function, not both")
+        if not self.entry and not self.launcher:
+            raise ValueError("the key 'entry' is missing (or 'launcher', for a host function)")
+        return self
+
+    @model_validator(mode="after")
+    def _excludes_what_exists(self) -> Self:
+        known: dict[str, Collection[str]] = {SIZE: self.sizes, **self.axes}
+        for key, values in (pair for rule in self.exclude for pair in rule.items()):
+            if key not in known:
+                raise ValueError(f"exclude: '{key}' is not one of {', '.join(known)}")
+            for value in set(values).difference(known[key]):
+                raise ValueError(f"exclude: {key} is one of {', '.join(known[key])}, not '{value}'")
+        return self
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -2,8 +2,10 @@
 
 import ast
 import hashlib
+import math
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from kernelwatch.child import Message, connect
 from kernelwatch.suite.cases import MANIFESTS, SOURCE_SUFFIXES
-from kernelwatch.suite.launch import Buffer, Launch, three_dimensions
+from kernelwatch.suite.launch import Buffer, Launch, by_kernel, three_dimensions
 from kernelwatch.suite.workload import Workload, explain
 
 
@@ -58,15 +60,31 @@ def _argument(position: int, argument: Buffer | np.generic) -> list[object]:
     return [kind, argument.shape, argument.dtype.name, argument.offset, data]
 
 
-def _describe(launch: Launch) -> Message:
-    cluster = None if launch.cluster is None else three_dimensions("cluster", launch.cluster)
+def _geometry(launch: Launch) -> Message:
+    if launch.grid is None or launch.block is None:
+        raise TypeError("Launch() needs grid= and block=, unless the manifest names a launcher")
+    if isinstance(launch.block, Mapping) or isinstance(launch.dynamic_smem, Mapping):
+        raise TypeError("block= and dynamic_smem= go by kernel name only with a launcher")
     return {
-        "geometry": {
-            "grid": three_dimensions("grid", launch.grid),
-            "block": three_dimensions("block", launch.block),
-            "dynamic_shared_bytes": int(launch.dynamic_smem),
-            "cluster": cluster,
-        },
+        "grid": three_dimensions("grid", launch.grid),
+        "block": three_dimensions("block", launch.block),
+        "dynamic_shared_bytes": int(launch.dynamic_smem),
+        "cluster": None if launch.cluster is None else three_dimensions("cluster", launch.cluster),
+    }
+
+
+def _declared(launch: Launch) -> Message:
+    blocks = by_kernel(launch.block)
+    return {
+        "threads": {name: math.prod(three_dimensions("block", blocks[name])) for name in blocks},
+        "dynamic_shared_bytes": {k: int(v) for k, v in by_kernel(launch.dynamic_smem).items()},
+    }
+
+
+def _describe(launch: Launch, has_launcher: bool) -> Message:
+    return {
+        "geometry": None if has_launcher else _geometry(launch),
+        "declared": _declared(launch),
         "bytes": launch.bytes and float(launch.bytes),
         "flops": launch.flops and float(launch.flops),
         "inputs": [bool(launch.warm_l2), *map(_argument, range(len(launch.args)), launch.args)],
@@ -95,7 +113,7 @@ def main() -> None:
     cases = {}
     for case, arguments in request["cases"].items():
         try:
-            cases[case] = _describe(workload.launch(arguments))
+            cases[case] = _describe(workload.launch(arguments), request["launcher"])
         except BaseException as error:
             cases[case] = {"failure": explain(error, request["workload"], tree)}
     beside = _possible_data((tree / request["workload"]).parent)

@@ -1,6 +1,7 @@
 """A family's launches as plain data, got from its workload in a process of its own."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelwatch.child import Child, ChildDiedError, Message
@@ -11,11 +12,20 @@ TIME_LIMIT = 120.0
 
 
 @dataclass(frozen=True)
+class Declared:
+    """What a workload says of its kernels' blocks, by parts of their names."""
+
+    threads: Mapping[str, int] = field(default_factory=dict)
+    dynamic_shared_bytes: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Plan:
-    geometry: Geometry
+    geometry: Geometry | None  # None: a launcher chooses it
     work: Work
     argument_widths: tuple[int, ...]
     fingerprint: str  # of the launch, and of the workload with its imports and data files
+    declared: Declared = field(default_factory=Declared)
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,8 @@ def _ask(tree: Path, request: Message, time_limit: float) -> Message:
 
 def plan_family(tree: Path, family: Family, time_limit: float = TIME_LIMIT) -> Plans:
     arguments = {case.id: dict(case.arguments) for case in family.cases}
-    request = {"workload": family.workload, "cases": arguments}
+    launcher = any(case.variant.launcher for case in family.cases)
+    request = {"workload": family.workload, "cases": arguments, "launcher": launcher}
     answer = _ask(tree, request, time_limit)
     # One that varies would be a new level at every commit, and nothing would ever be filed.
     sound = not any("failure" in each for each in (answer, *answer.get("cases", {}).values()))
@@ -61,8 +72,9 @@ def _plan(described: Message, workload: object) -> Plan | Failure:
         return Failure(kind="workload", message=described["failure"])
     level = digest(described["inputs"], described["bytes"], described["flops"])
     return Plan(
-        geometry=Geometry(**described["geometry"]),
+        geometry=described["geometry"] and Geometry(**described["geometry"]),
         work=Work(level=level, bytes=described["bytes"], flops=described["flops"]),
         argument_widths=tuple(described["widths"]),
         fingerprint=digest(level, described["geometry"], workload),
+        declared=Declared(**described["declared"]),
     )

@@ -32,7 +32,7 @@ def prefixes(major: int) -> Iterator[Path]:
     if only := os.environ.get("KERNELWATCH_CUDA_HOME"):
         yield Path(only).resolve()
         return
-    packages = ["cuda_nvrtc", "cuda_runtime", "cuda_nvcc", "cuda_cccl"] if major == 12 else []
+    packages = ["cuda_nvrtc", "cuda_runtime", "cuda_nvcc", "cuda_cccl", "cublas"] * (major == 12)
     for entry in sys.path:
         for package in packages or [f"cu{major}"]:
             yield Path(entry, "nvidia", package).absolute()
@@ -44,10 +44,10 @@ def prefixes(major: int) -> Iterator[Path]:
     yield from (Path(f"/usr/local/cuda-{major}"), Path("/usr/local/cuda"), Path("/usr"))
 
 
-def _nvrtc(major: int) -> Path | None:
+def find_library(name: str, major: int) -> Path | None:
     for prefix in prefixes(major):
         for folder in ("lib", "lib64", "lib/*-linux-gnu"):
-            for library in prefix.glob(f"{folder}/libnvrtc.so.{major}"):
+            for library in prefix.glob(f"{folder}/lib{name}.so.{major}"):
                 return library
     return None
 
@@ -68,7 +68,7 @@ def find_installation(driver_major: int | None) -> Installation:
     """The newest whole one whose output the driver, if there is one, can load."""
     problem = "NVRTC (libnvrtc.so) was not found."
     for major in _MAJORS:
-        if not (nvrtc := _nvrtc(major)):
+        if not (nvrtc := find_library("nvrtc", major)):
             continue
         if driver_major is not None and major > driver_major:
             problem = (
@@ -84,12 +84,16 @@ def find_installation(driver_major: int | None) -> Installation:
     raise MachineError(problem, INSTALL)
 
 
-def find_program(name: str) -> Path:
-    """The newest release's copy, which also reads what older ones wrote."""
+def candidates(name: str) -> Iterator[Path]:
+    """Every copy of one of the toolkit's programs, the newest release's first."""
     for major in _MAJORS:
         for prefix in prefixes(major):
             if os.access(prefix / "bin" / name, os.X_OK):
-                return prefix / "bin" / name
-    if on_path := shutil.which(name):
-        return Path(on_path)
+                yield prefix / "bin" / name
+
+
+def find_program(name: str) -> Path:
+    """The newest release's copy, which also reads what older ones wrote."""
+    if found := next(candidates(name), None) or shutil.which(name):
+        return Path(found)
     raise MachineError(f"The CUDA tool {name} was not found.", INSTALL)

@@ -1,0 +1,133 @@
+"""A source with host code -> a shared library, by nvcc and the system's C++ compiler."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelwatch import child
+from kernelwatch.errors import MachineError
+from kernelwatch.toolchain import containers
+from kernelwatch.toolchain.locate import candidates
+
+GLUE = Path(__file__).with_name("launcher.cu")
+_UNSEEN_FLAGS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")  # the cache would not know of them
+# Both sides of a rematch are loaded together, and must not share a template's static data.
+_EXPORTS = "{ global: kernelwatch_launch; local: *; };"
+_LINK_ERROR = re.compile(r"undefined reference to .*|cannot find -l.*")
+_MACHINE_FAULT = re.compile(
+    r"died due to signal (9|15|2|1)\b|Killed signal|No space left|[Oo]ut of memory|"
+    r"Cannot allocate memory|Disk quota"
+)
+
+
+class NoNvccError(Exception):
+    """Its text says why a family with a launcher cannot be built here."""
+
+
+@dataclass(frozen=True)
+class Nvcc:
+    program: Path
+    host_compiler: str
+    versions: dict[str, str]
+
+    def build(
+        self,
+        tree: Path,
+        arch: str,
+        options: Sequence[str],
+        linked: bool,
+        into: Path,
+        seconds: float,
+    ) -> tuple[bool, str]:
+        """Did it work, and the log. It leaves kernel.o, .cubin and, if linked, .so in `into`."""
+        home = self.program.parent.parent
+        common = [
+            *(str(self.program), "-ccbin", self.host_compiler),
+            f"-gencode=arch={arch.replace('sm_', 'compute_')},code={arch}",
+            f"-Xcompiler=-fPIC,-ffile-prefix-map={home}=cuda",
+            *options,
+        ]
+        (into / "exports").write_text(_EXPORTS)
+        link = [f"-L{home / 'lib'}", f"-Xlinker=--version-script={into / 'exports'},--no-undefined"]
+        log = ""
+        steps = (
+            ["-c", str(GLUE), "-o", str(into / "kernel.o")],
+            ["-shared", *link, str(into / "kernel.o"), "-o", str(into / "kernel.so")],
+        )
+        for step in steps[: 1 + linked]:
+            status, said = _run([*common, *step], tree, into, seconds)
+            if status < 0 or (status and _MACHINE_FAULT.search(said)):
+                raise MachineError(
+                    f"nvcc ended with {child.describe_exit(status)}. {said.strip()[-300:]}",
+                    "Check that memory and disk have room, then run again: nothing is lost.",
+                )
+            if status:
+                # The linker names scratch files, which would make each failure a new one.
+                missing = dict.fromkeys(_LINK_ERROR.findall(said))
+                return False, "\n".join(f"link error: {each}" for each in missing) or said
+            log = log or said
+        for cubin in containers.extract(into / "kernel.o", into)[:1]:
+            cubin.rename(into / "kernel.cubin")
+        return (into / "kernel.cubin").exists(), log
+
+
+def _run(command: list[str], folder: Path, scratch: Path, seconds: float) -> tuple[int, str]:
+    """Raises TimeoutExpired. nvcc only drives other programs, so all of them are stopped."""
+    variables = {k: v for k, v in child.environment().items() if k not in _UNSEEN_FLAGS}
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=variables | {"TMPDIR": str(scratch), "LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        try:
+            said, _ = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            _kill_tree(process.pid)
+            raise
+    return process.returncode, said
+
+
+def _kill_tree(pid: int) -> None:
+    """Not by a process group of its own, which Ctrl-C would not reach."""
+    with contextlib.suppress(OSError):
+        os.kill(pid, signal.SIGSTOP)
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            for each in listing.read_text().split():
+                _kill_tree(int(each))
+    with contextlib.suppress(OSError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def _banner(program: str | Path) -> str:
+    try:
+        return subprocess.check_output(
+            [program, "--version"], env=child.environment(), text=True, errors="replace", timeout=60
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
+def find_nvcc(major: int) -> Nvcc:
+    """The nvcc of the CUDA release that NVRTC is from, which is the one that suits the driver."""
+    for program in candidates("nvcc"):
+        if release := re.search(rf"release {major}\.\d+, V([\d.]+)", _banner(program)):
+            break
+    else:
+        raise NoNvccError(f"it needs the nvcc of CUDA {major}, which was not found")
+    wanted = os.environ.get("NVCC_CCBIN") or "g++"
+    host = shutil.which(f"{wanted}/g++" if Path(wanted).is_dir() else wanted)
+    if not host or not (version := re.search(r"\d+\.\d+\.\d+(?!\S)", _banner(host))):
+        raise NoNvccError(f"nvcc needs a host compiler, and {wanted} was not found")
+    versions = {"nvcc": release[1], "host": f"{Path(host).name} {version[0]}"}
+    return Nvcc(program.resolve(), host, versions)
