@@ -1,9 +1,11 @@
 """nvdisasm's listing of a cubin."""
 
+import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelwatch.toolchain.programs import run_program
 
@@ -13,27 +15,89 @@ _TARGET = re.compile(r"\.target\s+(sm_\d+[af]?)|(EF_CUDA_ACCELERATORS )?EF_CUDA_
 #     .section	.text.tile_copy,"ax",@progbits
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,\s]+)")
 #     /*0150*/   @!P0 LDGSTS.E.BYPASS.128 [R3], desc[UR4][R4.64] ;
-_INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?(.*?)\s*;")
+_INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]+)\*/\s+(?:(@!?\w+)\s+)?(\S+?)(?:\s+(.*?))?\s*;")
+# .L_x_3:
+_LABEL = re.compile(r"(\.L_\w+):")
+#     //## File "/cute/copy.hpp", line 70 inlined at "/kernels/copy/copy.cu", line 32
+_PLACE = re.compile(r'\s*//## File "(.*?)", line (\d+)')
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+
+class Instruction(NamedTuple):
+    address: int
+    guard: str  # such as @!P0
+    opcode: str  # with its modifiers, such as LDG.E.128
+    operands: str
+    labels: tuple[str, ...] = ()
+    places: tuple[Place, ...] = ()  # its source line, then each line that this was inlined at
+
+    @property
+    def name(self) -> str:
+        return self.opcode.partition(".")[0]
+
+    @property
+    def is_filler(self) -> bool:
+        """It pads the code, or its guard is never true."""
+        return self.opcode == "NOP" or self.guard in ("@!PT", "@!UPT")
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.guard, self.opcode, self.operands)))
 
 
 @dataclass(frozen=True)
 class Listing:
     arch: str
     instructions: dict[str, list[str]]  # by function, without address and predicate
+    functions: dict[str, list[Instruction]] = field(default_factory=dict)
 
 
-def disassemble(cubin: Path) -> Listing:
+def disassemble(cubin: Path, with_lines: bool = False) -> Listing:
     """Raises ValueError if nvdisasm cannot read the file."""
-    done = run_program("nvdisasm", "--print-code", str(cubin))
+    more = ["--print-line-info-inline"] if with_lines else []
+    done = run_program("nvdisasm", "--print-code", *more, str(cubin))
     target = _TARGET.search(done.stdout)
     if done.returncode or not target:
         raise ValueError(done.stderr.strip() or "it holds no code")
-    instructions = defaultdict(list)
-    function = ""
-    for line in done.stdout.splitlines():
-        if found := _INSTRUCTION.match(line):
-            instructions[function].append(found[1])
-        elif found := _SECTION.match(line):
-            function = found[1]
+    functions = _functions(done.stdout)
+    plain = {
+        name: [f"{each.opcode} {each.operands}".rstrip() for each in code]
+        for name, code in functions.items()
+    }
     arch = target[1] or f"sm_{target[3]}{'a' if target[2] else ''}"
-    return Listing(arch, dict(instructions))
+    return Listing(arch, plain, functions)
+
+
+def plain_path(path: str) -> str:
+    """From a line table, where a byte past ASCII stands as a backslash and three octal digits."""
+    escape = re.compile(rb'\\([0-3][0-7]{2}|["\\])')
+    data = escape.sub(
+        lambda m: bytes([int(m[1], 8)]) if m[1].isdigit() else m[1], os.fsencode(path)
+    )
+    return os.path.normpath(data.decode(errors="replace"))
+
+
+def _functions(text: str) -> dict[str, list[Instruction]]:
+    functions = defaultdict(list)
+    function = ""
+    labels: list[str] = []
+    announced: list[Place] = []
+    places: tuple[Place, ...] = ()
+    for line in text.splitlines():
+        if found := _INSTRUCTION.match(line):
+            places = tuple(announced) or places  # they hold until the next are announced
+            address, guard, opcode, operands = found.groups("")
+            functions[function].append(
+                Instruction(int(address, 16), guard, opcode, operands, tuple(labels), places)
+            )
+            labels, announced = [], []
+        elif found := _PLACE.match(line):
+            announced.append(Place(plain_path(found[1]), int(found[2])))
+        elif found := _LABEL.match(line):
+            labels.append(found[1])
+        elif found := _SECTION.match(line):
+            function, labels, places = found[1], [], ()
+    return dict(functions)

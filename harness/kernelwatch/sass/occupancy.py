@@ -1,11 +1,12 @@
 """How many blocks of a kernel fit on one multiprocessor, with the largest shared carve-out."""
 
 from kernelwatch.architectures import MULTIPROCESSORS, number
-from kernelwatch.records import Limit, Occupancy
+from kernelwatch.records import Limit, Limits, Occupancy
 
 _WARP = 32
 _PARTITIONS = 4
 _REGISTERS_PER_PARTITION = 16384
+MOST_REGISTERS = 255
 REGISTER_STEP = 8  # a thread's registers are allocated in eights
 
 
@@ -27,6 +28,16 @@ def shared_limit(arch: str) -> int:
     return MULTIPROCESSORS[number(arch)].shared_kib * 1024 - reserved_shared_bytes(arch)
 
 
+def _blocks_by_registers(warps: int, registers: int) -> int:
+    per_warp = register_steps(registers) * REGISTER_STEP * _WARP
+    return _REGISTERS_PER_PARTITION // per_warp * _PARTITIONS // warps
+
+
+def _registers_left(warps: int, registers: int, blocks: int) -> int:
+    more = range(registers + 1, MOST_REGISTERS + 1)
+    return sum(_blocks_by_registers(warps, each) >= blocks for each in more) if blocks else 0
+
+
 def occupancy(arch: str, threads: int, registers: int, shared_bytes: int) -> Occupancy:
     sm = MULTIPROCESSORS[number(arch)]
     warps = -(-threads // _WARP)
@@ -35,12 +46,14 @@ def occupancy(arch: str, threads: int, registers: int, shared_bytes: int) -> Occ
     granule = 128 if number(arch) >= 80 else 256
     if taken := _round_up(shared_bytes + reserved_shared_bytes(arch), granule):
         limits["shared_memory"] = sm.shared_kib * 1024 // taken
-    if per_warp := register_steps(registers) * REGISTER_STEP * _WARP:
-        limits["registers"] = _REGISTERS_PER_PARTITION // per_warp * _PARTITIONS // warps
+    if registers:
+        limits["registers"] = _blocks_by_registers(warps, registers)
     limit = min(limits, key=limits.__getitem__)
     return Occupancy(
         blocks_per_sm=limits[limit],
         warps_per_sm=limits[limit] * warps,
         max_warps_per_sm=sm.warps,
         limited_by=limit,
+        limits=Limits.model_validate(limits),
+        registers_left=_registers_left(warps, registers, limits[limit]),
     )

@@ -12,11 +12,14 @@ from kernelwatch.records import Dim3, Hazard, Kernel, Record
 from kernelwatch.sass import hazards, ptxas_report
 from kernelwatch.sass.cubin import Attribute, Cubin
 from kernelwatch.sass.fingerprint import code_fingerprint
-from kernelwatch.sass.listing import disassemble
+from kernelwatch.sass.host import Host, read_host
+from kernelwatch.sass.listing import Listing, disassemble
+from kernelwatch.sass.mix import Classified, Profile
+from kernelwatch.sass.names import shorten_names
 from kernelwatch.sass.occupancy import occupancy, reserved_shared_bytes
 from kernelwatch.toolchain.compiler import Binary
 
-VERSION = 1  # raise it when an unchanged case would get other static metrics or fingerprints
+VERSION = 2  # raise it when an unchanged case would get other static metrics or fingerprints
 
 
 class Code(Record):
@@ -34,6 +37,8 @@ class Code(Record):
     cluster: Dim3 | None  # from __cluster_dims__
     hazards: tuple[Hazard, ...]
     advisories: tuple[str, ...]
+    register_cap: int
+    profile: Profile
 
     def launched(self, name: str, threads: int, dynamic_shared_bytes: int) -> Kernel:
         shared = self.shared_bytes + dynamic_shared_bytes
@@ -61,7 +66,7 @@ def analyse(path: Path, report: str = "") -> list[Code]:
         return []
     listing = disassemble(path)
     arch = checked(listing.arch)
-    return [_code(cubin, name, arch, listing.instructions[name], report) for name in cubin.kernels]
+    return [_code(cubin, name, arch, listing, report) for name in cubin.kernels]
 
 
 def analyse_cached(binary: Binary) -> list[Code]:
@@ -82,13 +87,24 @@ def analyse_cached(binary: Binary) -> list[Code]:
     return codes
 
 
-def _code(cubin: Cubin, name: str, arch: str, instructions: list[str], report: str) -> Code:
+def host_of(binary: Binary) -> Host | None:
+    """The host side of a library."""
+    if binary.library is None:
+        return None
+    path = binary.library.with_suffix(".o")
+    try:
+        return read_host(path.read_bytes())
+    except ValueError as error:
+        raise MachineError(f"The compiled {path} cannot be read: {error}", "Delete it.") from None
+
+
+def _code(cubin: Cubin, name: str, arch: str, listing: Listing, report: str) -> Code:
     def first(*wanted: Attribute) -> tuple[int, ...]:
         return next((words for each in wanted for words in cubin.attributes(name, each)), ())
 
     stack = sum(first(Attribute.MIN_STACK_SIZE)) % 0xFFFFFFFF  # all ones: recursive, so unknown
     bounds = first(Attribute.REQUIRED_THREADS, Attribute.MAX_THREADS)
-    advisories = ptxas_report.advisories(report, name, cubin.kernels)
+    advisories = tuple(map(shorten_names, ptxas_report.advisories(report, name, cubin.kernels)))
     cluster = first(Attribute.CLUSTER)
     return Code(
         symbol=name,
@@ -102,8 +118,10 @@ def _code(cubin: Cubin, name: str, arch: str, instructions: list[str], report: s
         parameter_widths=_parameter_widths(cubin, name),
         max_threads=math.prod(bounds) if bounds else None,
         cluster=(cluster[0], cluster[1], cluster[2]) if cluster else None,
-        hazards=tuple(hazards.in_code(instructions, advisories)),
+        hazards=tuple(hazards.in_code(listing.instructions[name], advisories)),
         advisories=advisories,
+        register_cap=cubin.register_cap(name),
+        profile=Classified(listing.functions[name], cubin.called_outside()).profile,
     )
 
 

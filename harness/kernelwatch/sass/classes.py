@@ -1,0 +1,98 @@
+"""The class of an instruction, as reports name it."""
+
+import re
+
+from kernelwatch.sass.listing import Instruction
+
+GLOBAL_LOADS, GLOBAL_STORES = "global loads", "global stores"
+SHARED_LOADS, SHARED_STORES = "shared loads", "shared stores"
+GENERIC_LOADS, GENERIC_STORES = "generic loads", "generic stores"
+LOCAL_LOADS, LOCAL_STORES = "local loads", "local stores"
+ASYNC_COPIES = "LDGSTS"
+ADDRESS = "integer address arithmetic"
+INTEGER = "other integer"
+ASSERTS = "assert calls"
+CALLS = "other calls"
+BARRIERS = "barriers"
+OTHER = "other"
+
+# These are counted by width: "global loads, 128-bit".
+ACCESSES = {
+    "LDG": GLOBAL_LOADS,
+    "STG": GLOBAL_STORES,
+    "LDGSTS": ASYNC_COPIES,
+    "LDS": SHARED_LOADS,
+    "STS": SHARED_STORES,
+    "LD": GENERIC_LOADS,
+    "ST": GENERIC_STORES,
+    "LDL": LOCAL_LOADS,
+    "STL": LOCAL_STORES,
+}
+TMA, LDSM = "TMA", "LDSM"
+FLOATS = ("FP32", "FP16", "FP64", "MUFU")
+ATOMICS = "atomics"
+_OTHERS = {
+    TMA: "UTMALDG UTMASTG UTMAREDG UBLKCP UBLKRED",
+    LDSM: "LDSM",
+    "STSM": "STSM",
+    ATOMICS: "ATOM ATOMG ATOMS RED REDG REDAS",
+    "texture": "TEX TLD TLD4 TXD SULD SUST",
+    "constant loads": "LDC ULDC LDCU",
+    "FP32": "FFMA FADD FMUL FMNMX FFMA2 FADD2 FMUL2",
+    "FP16": "HFMA2 HADD2 HMUL2 HMNMX2",
+    "FP64": "DFMA DADD DMUL",
+    "MUFU": "MUFU",
+    "conversions": "F2F F2FP F2I I2F I2FP FRND",
+    "shuffles": "SHFL",
+    BARRIERS: "BAR UCGABAR_WAIT",
+    "mbarrier operations": "SYNCS ARRIVES",
+    "branches": "BRA BRX BRXU",
+    CALLS: "CALL",
+}
+_CLASS = {name: label for label, names in _OTHERS.items() for name in names.split()}
+_ORDER = [*ACCESSES.values(), "MMA", *_OTHERS, ASSERTS, ADDRESS, INTEGER, OTHER]
+_INTEGER = re.compile(
+    r"U?(IADD3?|IADD32I|VIADD|VIADDMNMX|IMAD|IMUL|LEA|LOP3?|SHF|SHL|SHR|SEL|PRMT|SGXT|V?IMNMX|IABS)"
+)
+# MOV R7, UR5        IMAD.MOV.U32 R8, RZ, RZ, 0x4        HFMA2.MMA R13, -RZ, RZ, 0, 0
+_MOVE = re.compile(r"(U?MOV|R2UR|IMAD\.MOV)\b|(IMAD\.U32|HFMA2\S*) \w+, -?RZ, RZ,")
+# HMMA.1688.F32.TF32        HGMMA.64x256x16.F32        UTCHMMA
+_MMA = re.compile(r"[A-Z]+MMA(\.\d[\dx]*)?")
+_WIDTH = re.compile(r"\.[US]?(8|16|64|128|256)(?=\.|$)")
+
+
+def is_move(instruction: Instruction) -> bool:
+    return bool(_MOVE.match(f"{instruction.opcode} {instruction.operands}"))
+
+
+def is_integer(instruction: Instruction) -> bool:
+    return bool(_INTEGER.fullmatch(instruction.name)) and not is_move(instruction)
+
+
+def is_mma(label: str) -> bool:
+    return bool(_MMA.fullmatch(label))
+
+
+def width_of(instruction: Instruction) -> int:
+    """The bits that one thread moves."""
+    if instruction.name in ("LDSM", "STSM"):
+        return 32 * int(instruction.opcode[-1]) if instruction.opcode[-2] == "." else 32
+    found = _WIDTH.search(instruction.opcode)
+    return int(found[1]) if found else 32
+
+
+def class_of(instruction: Instruction) -> str:
+    """Address arithmetic and asserts take more than one instruction to tell; see mix.py."""
+    if access := ACCESSES.get(instruction.name):
+        return f"{access}, {width_of(instruction)}-bit"
+    if mma := _MMA.match(instruction.opcode):
+        return mma[0]
+    if is_move(instruction):
+        return OTHER
+    return INTEGER if is_integer(instruction) else _CLASS.get(instruction.name, OTHER)
+
+
+def position(label: str) -> tuple[int, int, str]:
+    """For sorting classes: memory first, and the widest of each kind first."""
+    kind, _, bits = label.partition(", ")
+    return _ORDER.index("MMA" if is_mma(kind) else kind), -int(bits[:-4] or 0), label

@@ -1,0 +1,98 @@
+"""The sections, symbols and relocations of a 64-bit ELF file: a cubin, or a host object."""
+
+import struct
+from typing import NamedTuple
+
+_SYMTAB, _RELA, _NOBITS, _REL = 2, 4, 8, 9
+_OBJECT, _FUNC = 1, 2
+_ENTRY = 0x10  # in a cubin's st_other: the function is a kernel
+_ALLOCATED = 2
+
+
+class Section(NamedTuple):
+    name: str
+    kind: int
+    size: int
+    link: int
+    info: int
+    data: bytes
+    is_loaded: bool = False
+
+
+class Symbol(NamedTuple):
+    name: str
+    kind: int
+    is_kernel: bool
+    section: int
+    value: int
+    size: int
+
+    @property
+    def is_data(self) -> bool:
+        return self.kind == _OBJECT
+
+
+def _string(table: bytes, at: int) -> str:
+    return table[at : table.index(0, at)].decode(errors="replace")
+
+
+class Elf:
+    """Raises ValueError for a damaged file."""
+
+    def __init__(self, data: bytes) -> None:
+        try:
+            self.sections = self._read_sections(data)
+            self.symbols = self._read_symbols()
+        except (struct.error, IndexError, StopIteration, OverflowError) as error:
+            raise ValueError("a damaged binary") from error
+        self._by_name = {section.name: section for section in self.sections}
+
+    @staticmethod
+    def _read_sections(data: bytes) -> list[Section]:
+        (table,) = struct.unpack_from("<Q", data, 0x28)
+        stride, count, names_at = struct.unpack_from("<HHH", data, 0x3A)
+        rows = [struct.unpack_from("<IIQQQQII", data, table + i * stride) for i in range(count)]
+        bodies = [b"" if row[1] == _NOBITS else data[row[4] : row[4] + row[5]] for row in rows]
+        return [
+            Section(
+                _string(bodies[names_at], name),
+                kind,
+                size,
+                link,
+                info,
+                body,
+                bool(flags & _ALLOCATED),
+            )
+            for (name, kind, flags, _, _, size, link, info), body in zip(rows, bodies, strict=True)
+        ]
+
+    def _read_symbols(self) -> list[Symbol]:
+        table = next(section for section in self.sections if section.kind == _SYMTAB)
+        names = self.sections[table.link].data
+        return [
+            Symbol(
+                name=_string(names, name),
+                kind=info & 0xF,
+                is_kernel=info & 0xF == _FUNC and bool(other & _ENTRY) and section != 0,
+                section=section,
+                value=value,
+                size=size,
+            )
+            for name, info, other, section, value, size in struct.iter_unpack("<IBBHQQ", table.data)
+        ]
+
+    def section(self, name: str) -> Section | None:
+        return self._by_name.get(name)
+
+    def contents(self, symbol: Symbol) -> bytes:
+        return self.sections[symbol.section].data[symbol.value : symbol.value + symbol.size]
+
+    def relocations(self, target: Section) -> list[tuple[int, Symbol, int]]:
+        """(offset, symbol, addend) for each address that the loader patches into `target`."""
+        found = []
+        for prefix, kind, layout in ((".rel", _REL, "<QII"), (".rela", _RELA, "<QIIq")):
+            table = self.section(prefix + target.name)
+            if table and table.kind == kind:
+                for offset, _, symbol, *addend in struct.iter_unpack(layout, table.data):
+                    found.append((offset, self.symbols[symbol], sum(addend)))
+        return sorted(found)

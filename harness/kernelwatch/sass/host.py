@@ -1,0 +1,49 @@
+"""The host side of a library: the launcher's parameters, and a fingerprint of its code."""
+
+import hashlib
+import re
+import struct
+
+from kernelwatch.records import Record
+from kernelwatch.sass.elf import Elf, Section
+
+# The device code, which has fingerprints of its own, and tables for unwinding the stack.
+_LEFT_OUT = (".nv_fatbin", "__nv_module_id", ".eh_frame")
+# _GLOBAL__N__56631a02_11_launcher_cu_8fddec2d: nvcc's hashes of the file's path and first name
+_MODULE = re.compile(rb"[0-9a-f]{8}(_\d+_launcher_cu_)[0-9a-f]{8}")
+_SETS_LINE = b"\xba"  # mov $line, %edx: the third argument of __assert_fail, on x86-64
+_ARGUMENT_BYTES = 48  # before the call
+
+
+class Host(Record):
+    fingerprint: str
+    parameter_widths: tuple[int, ...]  # the stream's aside
+
+
+def read_host(data: bytes) -> Host:
+    """From the library's object file. Raises ValueError if it is damaged."""
+    elf = Elf(data)
+    loaded = [each for each in elf.sections if each.is_loaded and each.name not in _LEFT_OUT]
+    parts = [_described(elf, section) for section in loaded]
+    table = next((each for each in elf.symbols if each.name == "kernelwatch_widths"), None)
+    if table is None:
+        raise ValueError("it has no launcher")
+    widths = [width for (width,) in struct.iter_unpack("<I", elf.contents(table))]
+    return Host(
+        fingerprint=hashlib.sha256(_MODULE.sub(rb"\1", b"".join(parts))).hexdigest(),
+        parameter_widths=tuple(widths[:-1]),
+    )
+
+
+def _described(elf: Elf, section: Section) -> bytes:
+    data = bytearray(section.data)
+    patches = []
+    for at, symbol, addend in elf.relocations(section):
+        patches.append((at, symbol.name or elf.sections[symbol.section].name, addend))
+        if symbol.name == "__assert_fail":
+            # The line is a small number, so its two high bytes are zero.
+            near = bytes(data[max(0, at - _ARGUMENT_BYTES) : at])
+            for line in list(re.finditer(_SETS_LINE + b"..\0\0", near, re.DOTALL))[-1:]:
+                start = at - len(near) + line.start() + 1
+                data[start : start + 2] = bytes(2)
+    return repr((section.name, section.size, patches)).encode() + data
