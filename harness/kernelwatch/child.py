@@ -10,11 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 _SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY$|INDEX_URL$", re.IGNORECASE)
+_ANY_PARENT = "any"
 Message = dict[str, Any]
 
 
@@ -37,11 +38,19 @@ class ChildDiedError(Exception):
 class Child:
     """A module of ours, running in its own process and spoken to in JSON lines."""
 
-    def __init__(self, module: str, folder: Path) -> None:
+    def __init__(self, module: str, folder: Path, under: Sequence[str] = ()) -> None:
+        """`under` is a command, such as a debugger, that starts it and so becomes its parent."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
         self._unread = b""
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, str(os.getpid())],
+            [
+                *under,
+                sys.executable,
+                "-P",
+                "-m",
+                module,
+                _ANY_PARENT if under else str(os.getpid()),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -105,7 +114,7 @@ def connect() -> tuple[Callable[[], Message], Callable[[Message], None]]:
 
     set_parent_death_signal = 1
     ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
-    if os.getppid() != int(sys.argv[1]):  # it died before the line above
+    if sys.argv[1] not in (_ANY_PARENT, str(os.getppid())):  # it died before the line above
         sys.exit()
     requests = os.fdopen(os.dup(0))
     answers = os.fdopen(os.dup(1), "w")

@@ -21,7 +21,7 @@ def test_a_wrong_result_says_how_many_where_and_whether_they_were_written():
     output[0, 2], output[1, 1:] = 9, Output(2).initial(0)
     assert check(output) == (
         "args[1]: 3 of 6 elements are wrong; the first, at [0, 2], is 9.0 and should be 2.0; "
-        "2 were never written"
+        "all are in columns 1 to 2; 2 were never written"
     )
 
 

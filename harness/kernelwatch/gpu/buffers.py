@@ -63,8 +63,8 @@ class Arguments:
         self._held = list(held.values())
         self._inputs = [each.initial for each in self._held if each.buffer.is_input]
         self._expected = expected_outputs(launch, self._inputs)
-        self.values = tuple(
-            np.uint64(held[at].pointer.ptr) if at in held else argument
+        self.values: tuple[np.generic, ...] = tuple(
+            np.uint64(held[at].pointer.ptr) if isinstance(argument, Buffer) else argument
             for at, argument in enumerate(launch.args)
         )
 

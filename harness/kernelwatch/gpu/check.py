@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kernelwatch.gpu.pattern import where
 from kernelwatch.suite.launch import Array, Launch, is_inexact
 
 _TOLERANCE = {8: 1e-10, 4: 1e-5, 2: 1e-2, 1: 0.125}  # by the width of one real number
@@ -58,10 +59,14 @@ def verify(
             f"args[{at}]: {wrong.size:,} of {actual.size:,} elements are wrong; the first, at "
             f"[{index}], is {actual.flat[first]!s} and should be {wanted.flat[first]!s}"
         )
+        if wrong.size > 1 and (pattern := where(wrong, actual.shape)):
+            text += f"; all are in {pattern}"
         bits = f"V{actual.itemsize}"
         before = buffer.initial(at).ravel()[wrong].view(bits)
         if untouched := np.count_nonzero(actual.ravel()[wrong].view(bits) == before):
             text += f"; {untouched:,} were never written"
+        else:
+            text += "; none was left unwritten"
         raise WrongResultError(text)
 
 

@@ -15,6 +15,8 @@ _NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14
 
 
 class LoadedKernel:
+    runs_host_code = False
+
     def __init__(self, cubin: Path, symbol: str, geometry: Geometry) -> None:
         module = cuda.Module()
         module.load(cubin.read_bytes())

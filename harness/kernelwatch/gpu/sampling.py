@@ -9,6 +9,7 @@ TimeSide = Callable[[int], int]  # launches side 0 or 1 once, and returns its na
 VERSION = 1  # raise it when an unchanged case would time differently; asv then starts afresh
 SAMPLES = 60
 ROUNDS = 15
+BASELINE_ROUNDS = 5
 _LEAST_SAMPLES = 8
 _MOST_WARM_UPS = 32
 _MOST_QUARTETS = 8
@@ -34,11 +35,11 @@ def take_samples(time: TimeSide) -> list[int]:
     return [time(0) for _ in range(wanted)]
 
 
-def play_rounds(time: TimeSide) -> list[tuple[float, float]]:
+def play_rounds(time: TimeSide, count: int = ROUNDS) -> list[tuple[float, float]]:
     """(before, after) for each round. ABBA cancels a steady drift; the opener alternates."""
     quartets = _fitting(_ROUND_BUDGET_NS, 2 * _warm_up(time, [0, 1]), 1, _MOST_QUARTETS)
     rounds = []
-    for index in range(ROUNDS):
+    for index in range(count):
         times: tuple[list[int], list[int]] = ([], [])
         for side in ([1, 0, 0, 1] if index % 2 else [0, 1, 1, 0]) * quartets:
             times[side].append(time(side))

@@ -1,14 +1,17 @@
 """Running cases in a worker process, so that a crash or a hang costs one case."""
 
+import contextlib
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from kernelwatch.child import Child, ChildDiedError, Message
 from kernelwatch.errors import MachineError
-from kernelwatch.records import Failure, Geometry
+from kernelwatch.gpu import sanitizer
+from kernelwatch.records import Baseline, Failure, Geometry
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +19,7 @@ GATE_SOURCE = Path(__file__).with_name("support.cu")
 # Not TMPDIR, which CI jobs set apart: every run on the machine must see the same lock.
 LOCKS = Path("/tmp")
 _START_LIMIT = 120.0
+_EXIT_LIMIT = 30.0
 _WAIT_LIMIT = 24 * 3600.0
 _GRACE = 1.0  # on each step, for the flushes and a busy host
 
@@ -26,7 +30,9 @@ class Side:
 
     cubin: Path
     symbol: str
-    geometry: Geometry
+    geometry: Geometry | None  # None where the launcher in `library` chooses
+    library: Path | None = None
+    built_in: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Outcome:
     rounds: tuple[tuple[float, float], ...] = ()
     failure: Failure | None = None
     skipped: str | None = None
+    baseline: Baseline | None = None
 
 
 class Supervisor:
@@ -59,22 +66,45 @@ class Supervisor:
         if first.failure is None:
             return first
         second = self._run(arguments, [side])
-        return Outcome(second.samples_ns, second.registers, failure=first.failure)
+        failure = first.failure
+        if failure.kind == "crash":
+            failure = failure.model_copy(update={"diagnosis": self._diagnose(arguments, side)})
+        return replace(second, failure=failure, skipped=None)
 
     def rematch(self, arguments: Mapping[str, object], before: Side, after: Side) -> Outcome:
         return self._run(arguments, [before, after])
 
-    def _run(self, arguments: Mapping[str, object], sides: list[Side]) -> Outcome:
-        child = self._child or self._start()
+    def _diagnose(self, arguments: Mapping[str, object], side: Side) -> str | None:
+        """One more launch, under compute-sanitizer. None if that tells nothing."""
+        self.close()
+        with tempfile.TemporaryDirectory() as scratch:
+            report = Path(scratch, "report")
+            if not (command := sanitizer.command(report)):
+                return None
+            with contextlib.suppress(MachineError, OSError, ChildDiedError, TimeoutError):
+                child = self._start(command)
+                child.send(self._request(arguments, [side]) | {"last": True})
+                self._await(child)
+                child.receive(_EXIT_LIMIT)
+            self.close()
+            text = report.read_text(errors="replace") if report.exists() else ""
+        return sanitizer.diagnosis(text, side.built_in)
+
+    def _request(self, arguments: Mapping[str, object], sides: list[Side]) -> Message:
         described = [
             {
                 "cubin": str(side.cubin),
                 "symbol": side.symbol,
-                "geometry": side.geometry.model_dump(),
+                "geometry": side.geometry and side.geometry.model_dump(),
+                "library": side.library and str(side.library),
             }
             for side in sides
         ]
-        child.send({"workload": self._workload, "arguments": dict(arguments), "sides": described})
+        return {"workload": self._workload, "arguments": dict(arguments), "sides": described}
+
+    def _run(self, arguments: Mapping[str, object], sides: list[Side]) -> Outcome:
+        child = self._child or self._start()
+        child.send(self._request(arguments, sides))
         answer = self._await(child)
         if "kind" in answer:
             message = answer["message"]
@@ -87,10 +117,11 @@ class Supervisor:
             registers=answer.get("registers"),
             rounds=tuple(map(tuple, answer.get("rounds", ()))),
             skipped=answer.get("skipped"),
+            baseline=answer.get("baseline") and Baseline(**answer["baseline"]),
         )
 
-    def _start(self) -> Child:
-        child = self._child = Child(self._module, self._tree)
+    def _start(self, under: Sequence[str] = ()) -> Child:
+        child = self._child = Child(self._module, self._tree, under)
         child.send(self._setup)
         answer = self._await(child)
         if "ready" not in answer:

@@ -2,6 +2,7 @@
 
 import ctypes
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 from cupy import cuda
@@ -13,9 +14,20 @@ from kernelwatch.records import Geometry
 _GATE_LIMIT_NS = 1_000_000_000
 
 
+class Launchable(Protocol):
+    runs_host_code: bool  # a commit's, which might wait for the GPU
+
+    def launch(self, arguments: tuple[np.generic, ...], stream: Any) -> None: ...
+
+
+class LauncherWaitedError(Exception):
+    pass
+
+
 class Timer:
     def __init__(self, gate: Path) -> None:
-        self._stream = cuda.Stream(non_blocking=True)
+        # A blocking stream, so that what a launcher queues on the default one is timed too.
+        self._stream = cuda.Stream()
         self._gate = LoadedKernel(gate, "gate", Geometry(grid=(1, 1, 1), block=(1, 1, 1)))
         self._pinned = cuda.alloc_pinned_memory(4)
         self._open = ctypes.c_int.from_address(self._pinned.ptr)
@@ -23,12 +35,12 @@ class Timer:
         self._l2_bytes = cuda.Device().attributes["L2CacheSize"]
         self._l2_filler = cuda.alloc(self._l2_bytes)
 
-    def run_once(self, kernel: LoadedKernel, arguments: Arguments) -> None:
+    def run_once(self, kernel: Launchable, arguments: Arguments) -> None:
         """Every kernel comes here before `time`: a first launch may wait on the closed gate."""
         kernel.launch(arguments.values, self._stream)
         self._stream.synchronize()
 
-    def time(self, kernel: LoadedKernel, arguments: Arguments, warm_l2: bool) -> int:
+    def time(self, kernel: Launchable, arguments: Arguments, warm_l2: bool) -> int:
         """The nanoseconds of one launch."""
         stream = self._stream
         # Restoring comes first, or it would leave the restored buffers in L2.
@@ -43,6 +55,11 @@ class Timer:
             self._start.record(stream)
             kernel.launch(arguments.values, stream)
             self._stop.record(stream)
+            if kernel.runs_host_code and self._start.done:  # so the gate ran out of time
+                raise LauncherWaitedError(
+                    "the launcher waits for the GPU, so its time is not the kernels'; take "
+                    "synchronizing calls, such as cudaFree, out of it, and pass a Scratch buffer"
+                )
         finally:
             self._open.value = 1
         stream.synchronize()
