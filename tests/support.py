@@ -13,6 +13,7 @@ from kernelwatch.suite.cases import Variant
 from kernelwatch.tracker.local import LocalTracker
 
 ROOT = Path(__file__).parent.parent
+CASES = 2 * (16 + 7 + 11 + 4)  # in kernels/: two sizes of copy, transpose, gemm_tf32 and gemm_sm90
 
 # SUMS sets the register count: 8 gives under 32, and 64 over 64.
 SOURCE = """
@@ -41,6 +42,41 @@ def launch(n):
         reference=lambda x: np.convolve(x, np.ones(64), "valid"), atol=1e-4, bytes=8 * n,
     )
 """
+LAUNCHER = """
+#include <cassert>
+
+namespace {
+template <int kSums>
+__global__ void __launch_bounds__(256) total(float const* in, float* out, int count) {
+  int const i = blockIdx.x * blockDim.x + threadIdx.x;
+  float sums[kSums] = {};
+#pragma unroll 1
+  for (int done = 0; done < count; done += kSums)
+#pragma unroll
+    for (int j = 0; j < kSums; ++j) sums[j] += in[i + done + j];
+  float all = 0;
+#pragma unroll
+  for (int j = 0; j < kSums; ++j) all += sums[j];
+  out[i] = all;
+}
+__global__ void negate(float* x) { x[blockIdx.x * blockDim.x + threadIdx.x] *= -1; }
+}
+
+extern "C" void run(float const* in, float* out, int count, cudaStream_t stream) {
+  assert(count % SUMS == 0);
+  total<SUMS><<<4096, 256, 0, stream>>>(in, out, count);
+  negate<<<4096, 256, 0, stream>>>(out);
+}
+"""
+
+
+def library(name="total", sums=8, source=LAUNCHER, more=""):
+    """A family with a launcher and two kernels. `more` is for its Launch."""
+    workload = WORKLOAD.replace("grid=n // 256, block=256,", more).replace("np.conv", "-np.conv")
+    files = family(name, sums, source=source, workload=workload)
+    return files | {
+        f"kernels/{name}/kernel.yaml": MANIFEST.replace("entry: total", "launcher: run")
+    }
 
 
 def write(root, files):

@@ -1,7 +1,9 @@
-"""Reading a repository. Nothing here touches the user's working tree or index."""
+"""Reading a repository. Nothing here changes the user's working tree, index or branches."""
 
 import os
+import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -115,8 +117,29 @@ class Repository:
         args = ["--literal-pathspecs", "diff-tree", "--quiet", "-r", one, other, "--", *paths]
         return _call(self.root, *args).returncode != 0
 
+    def read(self, commit: str, path: str) -> str:
+        """The text of a file at a commit; empty if there is none."""
+        return _call(self.root, "cat-file", "blob", f"{commit}:{path}").stdout
+
     def has_uncommitted(self, path: str) -> bool:
         return bool(git(self.root, "status", "--porcelain", "--untracked-files=normal", "--", path))
+
+    def commit_working_tree(self) -> str:
+        """A commit on no branch, with every file that git does not ignore, as it is now."""
+        head = self.resolve("HEAD")
+        who = {"NAME": "kernelwatch", "EMAIL": "compare@kernelwatch.invalid"}
+        variables = {
+            f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()
+        }
+        with tempfile.TemporaryDirectory() as scratch:
+            variables["GIT_INDEX_FILE"] = f"{scratch}/index"
+            if (self._git_dir / "index").exists():  # so that unchanged files are not read
+                shutil.copy2(self._git_dir / "index", variables["GIT_INDEX_FILE"])
+            private = ["-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}"]
+            git(self.root, *private, "add", "--all", **variables)
+            tree = git(self.root, *private, "write-tree", **variables).strip()
+        made = ["commit-tree", "--no-gpg-sign", "-p", head, "-m", "Working tree", tree]
+        return git(self.root, *made, **variables).strip()
 
     def export(self, commit: str, folder: Path) -> Path:
         """Make `folder`/tree hold exactly the commit's files. The caller owns `folder` alone.

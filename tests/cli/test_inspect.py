@@ -18,7 +18,7 @@ def test_the_table(tmp_path):
     write(tmp_path, {"src/k.cu": TILED, "inc/tile.h": "#define TILE 4096"})
     args = ["src/k.cu", "-I", "inc", "-DPICK=3", "--arch", "sm_89"]
     (found,) = kernels(tmp_path, *args)
-    assert command(tmp_path, "inspect", *args).stdout.splitlines()[::2] == [
+    assert command(tmp_path, "inspect", *args, "--brief").stdout.splitlines()[::2] == [
         "kernel    arch      registers  spill st/ld    stack    shared      block  occupancy",
         f"k         sm_89   {found['registers']:>11}  0/0 B          0 B      16384 B       128  "
         "42%: 5 blocks/SM, limited by shared memory",

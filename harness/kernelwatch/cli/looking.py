@@ -1,4 +1,4 @@
-"""list and inspect: they read the working tree, and store nothing."""
+"""list, compare and inspect: they read the working tree, and store nothing."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,10 +6,8 @@ from typing import Annotated
 
 import typer
 
-from kernelwatch.cli.options import Json, print_json
+from kernelwatch.cli.options import Json, RequireGpu, print_json
 from kernelwatch.errors import InputError
-
-DEFAULT_BLOCK = 256
 
 
 def list_cases(as_json: Json = False) -> None:
@@ -37,7 +35,8 @@ def list_cases(as_json: Json = False) -> None:
             archs = architectures.watched(project.config.architectures, own, None)
             shape = plan.geometry
             cases.append({"case": case.id, "architectures": archs, "geometry": shape})
-            rows.append([case.id, _extent(shape.grid), _extent(shape.block), " ".join(archs)])
+            extents = map(_extent, (shape.grid, shape.block)) if shape else ["by launcher"] * 2
+            rows.append([case.id, *extents, " ".join(archs)])
     if as_json:
         print_json({"cases": cases})
     elif rows:
@@ -48,6 +47,32 @@ def list_cases(as_json: Json = False) -> None:
 
 def _extent(dimensions: Sequence[int]) -> str:
     return "x".join(map(str, dimensions)).removesuffix("x1").removesuffix("x1")
+
+
+def compare(
+    older: Annotated[str, typer.Argument(metavar="A", help="The revision to compare with.")],
+    newer: Annotated[
+        str | None, typer.Argument(metavar="[B]", help="Default: the working tree.")
+    ] = None,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Only these cases, as in 'copy' or '*/large'."),
+    ] = None,
+    require_gpu: RequireGpu = False,
+    as_json: Json = False,
+) -> None:
+    """Judge B against A now, and say why. Exits with status 1 on a regression."""
+    from kernelwatch.pipeline.compare import compare
+    from kernelwatch.project import Project
+    from kernelwatch.report.comparison import comparison_text
+
+    found = compare(Project(Path.cwd()), older, newer, case or (), require_gpu)
+    if as_json:
+        print_json({"timing_measured": found.why_no_gpu is None, "findings": found.findings})
+    else:
+        print(comparison_text(found))
+    if found.regressions:
+        raise typer.Exit(1)
 
 
 def _checked(option: str, values: list[str] | None, check: Callable[[str], str]) -> list[str]:
@@ -78,29 +103,48 @@ def inspect(
         typer.Option(min=1, max=1024, help="Threads per block. Default: launch bounds, or 256."),
     ] = None,
     dynamic_smem: Annotated[int, typer.Option(min=0, help="Dynamic shared bytes per block.")] = 0,
+    against: Annotated[
+        Path | None,
+        typer.Option(metavar="OLD", help="Explain how FILE differs from this older file."),
+    ] = None,
+    brief: Annotated[bool, typer.Option("--brief", help="Leave the instruction mix out.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show the registers, spills, occupancy and hazards of one file. Needs no GPU."""
+    """Show the registers, occupancy, hazards and instruction mix of one file. Needs no GPU."""
     from kernelwatch import architectures
-    from kernelwatch.pipeline.inspection import inspect_file
-    from kernelwatch.report.kernels import Inspected, kernel_table
+    from kernelwatch.pipeline.inspection import Options, differences, opened
+    from kernelwatch.report.kernels import Inspected, differences_text, kernel_details, kernel_table
     from kernelwatch.suite.manifest import normal_pin
 
     archs = _checked("--arch", arch, architectures.checked)
     pins = _checked("--headers", headers, normal_pin)
-    kernels = []
-    for code in inspect_file(file, archs, define or [], include or [], pins):
-        threads = block or code.max_threads or DEFAULT_BLOCK
-        kernel = dict(code.launched(code.symbol, threads, dynamic_smem))
-        kernels.append(
-            Inspected(
-                **kernel,
-                arch=code.arch,
-                threads_per_block=threads,
-                fingerprint=code.fingerprint[:20],
-            )
+    options = Options(archs, define or [], include or [], pins, block, dynamic_smem)
+    changes = None
+    with opened(file, options.for_file(file, against)) as found:
+        if against:
+            with opened(against, options.for_file(against, file)) as older:
+                changes = differences((against, file), older, found)
+    kernels = [
+        Inspected(
+            **dict(each.kernel.model_copy(update={"name": each.code.symbol})),
+            display_name=each.name,
+            arch=each.code.arch,
+            threads_per_block=each.threads,
+            fingerprint=each.code.fingerprint[:20],
+            mix=each.code.profile.whole,
+            loops=each.code.profile.loops,
+            has_main_loop=each.code.profile.main_loop is not None,
         )
+        for each in found
+    ]
     if as_json:
-        print_json({"kernels": kernels})
+        listed = [
+            {"arch": chip, **each.model_dump(exclude={"changes"})}
+            for chip, explanations in (changes or {}).items()
+            for each in explanations
+        ]
+        print_json({"kernels": kernels, **({"explanations": listed} if against else {})})
+    elif changes:
+        print(f"{kernel_table(kernels)}\n\n{differences_text(changes)}")
     else:
-        print(kernel_table(kernels))
+        print("\n\n".join([kernel_table(kernels), *map(kernel_details, [] if brief else kernels)]))

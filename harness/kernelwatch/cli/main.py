@@ -17,7 +17,7 @@ app = typer.Typer(
 for command in (measuring.nightly, measuring.run, measuring.deliver, measuring.publish):
     app.command()(command)
 app.command("list")(looking.list_cases)
-for other in (looking.inspect, starting.init, starting.demo):
+for other in (looking.compare, looking.inspect, starting.init, starting.demo):
     app.command()(other)
 
 

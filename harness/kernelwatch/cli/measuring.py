@@ -128,13 +128,15 @@ def publish(
     """Build the site from the stored results."""
     from kernelwatch.history import asv_files, site
     from kernelwatch.history.store import Store
+    from kernelwatch.pipeline.publish import pages
     from kernelwatch.report.summary import render
 
     project = _project()
     folder = out.resolve() if out else project.site
     with project.locked():
-        asv_files.sync(Store(project.results))
-        site.publish(project, folder)
+        store = Store(project.results)
+        asv_files.sync(store)
+        site.publish(project, folder, pages(project, store))
     if as_json:
         print_json({"site": folder})
     else:

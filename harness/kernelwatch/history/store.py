@@ -8,7 +8,17 @@ from pathlib import Path
 
 from kernelwatch.errors import InputError
 from kernelwatch.files import write_atomically
-from kernelwatch.records import Match, Measurement, Record, Rematch, Snapshot, Start, Stored
+from kernelwatch.records import (
+    Analysis,
+    Explanation,
+    Match,
+    Measurement,
+    Record,
+    Rematch,
+    Snapshot,
+    Start,
+    Stored,
+)
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +32,7 @@ class Store:
         self.results = results
         self.snapshots: dict[str, list[Snapshot]] = defaultdict(list)
         self.rematches: dict[str, list[Rematch]] = defaultdict(list)
+        self.analyses: list[Analysis] = []
         self.starts: dict[str, list[Start]] = defaultdict(list)
         # Most lines repeat from commit to commit. Each is parsed, and held in memory, once.
         self._parsed: dict[bytes, Measurement] = {}
@@ -29,14 +40,16 @@ class Store:
         for record in sorted(records, key=lambda record: record.written):
             self._index(record)
 
-    def add(self, record: Snapshot | Rematch | Start) -> None:
+    def add(self, record: Snapshot | Rematch | Analysis | Start) -> None:
         rows: Sequence[Record] = ()
         if isinstance(record, Snapshot):
             rows = record.measurements
         elif isinstance(record, Rematch):
             rows = record.matches
+        elif isinstance(record, Analysis):
+            rows = record.explanations
         kind = type(record).__name__.lower()
-        head = record.model_dump(mode="json", exclude={"measurements", "matches"})
+        head = record.model_dump(mode="json", exclude={"measurements", "matches", "explanations"})
         lines = [
             json.dumps({"format": FORMAT, "kind": kind, "rows": len(rows), **head}),
             *(row.model_dump_json(exclude_defaults=True) for row in rows),
@@ -52,6 +65,8 @@ class Store:
             self.snapshots[record.runner.id].append(record)
         elif isinstance(record, Rematch):
             self.rematches[record.runner.id].append(record)
+        elif isinstance(record, Analysis):
+            self.analyses.append(record)
         elif isinstance(record, Start):
             self.starts[record.runner.id].append(record)
 
@@ -71,6 +86,9 @@ class Store:
                     return Snapshot(**head, measurements=tuple(map(self._measurement, rows)))
                 case "rematch":
                     return Rematch(**head, matches=tuple(map(Match.model_validate_json, rows)))
+                case "analysis":
+                    explanations = tuple(map(Explanation.model_validate_json, rows))
+                    return Analysis(**head, explanations=explanations)
                 case "start":
                     return Start(**head)
         except (ValueError, KeyError, TypeError):

@@ -2,25 +2,27 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelwatch import architectures
+from kernelwatch.explain.cases import Built
 from kernelwatch.gpu.supervisor import Side
-from kernelwatch.records import Failure, Measurement, Target, digest
+from kernelwatch.pipeline.fitting import Compiled, fit
+from kernelwatch.records import Failure, Measurement, Target
 from kernelwatch.report.wording import counted
-from kernelwatch.sass.resources import Code, analyse_cached
-from kernelwatch.suite.cases import KERNELS, Case, Suite, Variant, read_suite
-from kernelwatch.suite.plans import Plan, Plans, plan_family
+from kernelwatch.sass.resources import analyse_cached, host_of
+from kernelwatch.suite.cases import KERNELS, Suite, Variant, read_suite
+from kernelwatch.suite.plans import Plans, plan_family
 from kernelwatch.toolchain.compiler import Compiler, Job
 from kernelwatch.toolchain.headers import BadPinError
 
 log = logging.getLogger(__name__)
 
-_Compiled = tuple[Path, Code] | Failure
+_Compiled = Compiled | Failure
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Build:
     measurements: dict[str, Measurement]  # by case; static only
     sides: dict[str, Side]  # by fingerprint
     inputs: tuple[str, ...]
+    built: dict[str, Built] = field(default_factory=dict)  # by fingerprint
+    plans: dict[str, Plans] = field(default_factory=dict)  # by family
 
 
 @contextmanager
@@ -41,39 +45,66 @@ def workers() -> Iterator[ThreadPoolExecutor]:
         pool.shutdown(cancel_futures=True)
 
 
-def build(tree: Path, compiler: Compiler, default: tuple[str, ...], gpu_arch: str | None) -> Build:
-    suite = read_suite(tree)
+def build(
+    tree: Path,
+    compiler: Compiler,
+    default: tuple[str, ...],
+    gpu_arch: str | None,
+    suite: Suite | None = None,
+    planned_before: Mapping[str, Plans] | None = None,
+) -> Build:
+    """`suite` is the part of the tree's to build; by default, all of it.
+
+    `planned_before` has the plans of the families that are known not to have changed.
+    """
+    suite = suite or read_suite(tree)
+    unbuildable = (
+        compiler.why_no_launchers if any(c.variant.launcher for c in suite.cases) else None
+    )
     archs = {
         case.variant: architectures.watched(default, case.variant.architectures, gpu_arch)
         for case in suite.cases
+        if not (unbuildable and case.variant.launcher)
     }
     with workers() as pool:
-        planning = [pool.submit(plan_family, tree, family) for family in suite.families]
+        plans = dict(planned_before or {})
+        unplanned = (family for family in suite.families if family.name not in plans)
+        planning = {family.name: pool.submit(plan_family, tree, family) for family in unplanned}
         jobs = {variant: _prepare(compiler, tree, variant) for variant in archs}
         wanted = [(variant, arch) for variant in jobs for arch in archs[variant]]
+        wanted.sort(key=lambda each: not each[0].launcher)  # the slowest first, to end together
         fresh = [(v, arch) for v, arch in wanted if _needs_compiling(compiler, jobs[v], arch)]
         futures = {(v, arch): pool.submit(_compile, compiler, jobs[v], arch) for v, arch in wanted}
         _show_progress([futures[key] for key in fresh])
-        plans = [future.result() for future in planning]
+        plans |= {name: future.result() for name, future in planning.items()}
         compiled = {key: future.result() for key, future in futures.items()}
-    planned = {case: plan for each in plans for case, plan in each.cases.items()}
-    measurements, sides = {}, {}
+    planned = {case: plan for each in plans.values() for case, plan in each.cases.items()}
+    ready = [job for job in jobs.values() if isinstance(job, Job)]
+    result = Build(suite, {}, {}, _inputs(tree, ready, plans.values()), plans=plans)
     for case in suite.cases:
         plan = planned[case.id]
         if isinstance(plan, Failure):
-            measurements[case.id] = Measurement(case=case.id, failure=plan)
+            result.measurements[case.id] = Measurement(case=case.id, failure=plan)
             continue
         targets = []
-        for arch in archs[case.variant]:
-            result = compiled[case.variant, arch]
-            targets.append(target := _target(case, plan, arch, result))
-            if target.fingerprint and not isinstance(result, Failure):
-                sides[target.fingerprint] = Side(result[0], result[1].symbol, plan.geometry)
-        measurements[case.id] = Measurement(
-            case=case.id, geometry=plan.geometry, work=plan.work, targets=tuple(targets)
+        for arch in archs.get(case.variant, ()):
+            made = compiled[case.variant, arch]
+            fitted = made if isinstance(made, Failure) else fit(case.variant, plan, arch, made)
+            if isinstance(fitted, Failure):
+                targets.append(Target(arch=arch, failure=fitted))
+                continue
+            kernels = tuple(each.kernel for each in fitted.built.kernels)
+            targets.append(Target(arch=arch, fingerprint=fitted.fingerprint, kernels=kernels))
+            result.sides[fitted.fingerprint] = fitted.side
+            result.built[fitted.fingerprint] = fitted.built
+        result.measurements[case.id] = Measurement(
+            case=case.id,
+            geometry=plan.geometry,
+            work=plan.work,
+            targets=tuple(targets),
+            skipped=None if targets else unbuildable,
         )
-    ready = [job for job in jobs.values() if isinstance(job, Job)]
-    return Build(suite, measurements, sides, _inputs(tree, ready, plans))
+    return result
 
 
 def _prepare(compiler: Compiler, tree: Path, variant: Variant) -> Job | Failure:
@@ -91,12 +122,13 @@ def _compile(compiler: Compiler, job: Job | Failure, arch: str) -> _Compiled:
     binary = job if isinstance(job, Failure) else compiler.compile(job, arch)
     if isinstance(binary, Failure):
         return binary
-    for code in analyse_cached(binary):
-        if code.symbol == binary.symbol:
-            return binary.path, code
-    return Failure(
-        kind="compile", message=f"the entry {binary.symbol} is not a __global__ function"
-    )
+    codes = [code for code in analyse_cached(binary) if binary.symbol in (None, code.symbol)]
+    if codes:
+        return Compiled(binary, tuple(codes), host_of(binary))
+    lack = "the library holds no kernel, so there is no machine code to watch"
+    if binary.symbol:
+        lack = f"the entry {binary.symbol} is not a __global__ function"
+    return Failure(kind="compile", message=lack)
 
 
 def _show_progress(compiling: list[Future[_Compiled]]) -> None:
@@ -107,33 +139,6 @@ def _show_progress(compiling: list[Future[_Compiled]]) -> None:
         future.result()
         if done % every == 0 and done < len(compiling):
             log.info("  compiled %d of %d", done, len(compiling))
-
-
-def _target(case: Case, plan: Plan, arch: str, compiled: _Compiled) -> Target:
-    if isinstance(compiled, Failure):
-        return Target(arch=arch, failure=compiled)
-    _, code = compiled
-    name = case.variant.entry or code.symbol
-    if misfit := _misfit(plan, code):
-        return Target(arch=arch, failure=Failure(kind="workload", message=f"{name}: {misfit}"))
-    kernel = code.launched(name, plan.geometry.threads, plan.geometry.dynamic_shared_bytes)
-    fingerprint = digest(arch, code.fingerprint, plan.fingerprint)
-    return Target(arch=arch, fingerprint=fingerprint, kernels=(kernel,))
-
-
-def _misfit(plan: Plan, code: Code) -> str | None:
-    """Why this launch cannot start this kernel. The driver would misread wrong widths silently."""
-    geometry = plan.geometry
-    if plan.argument_widths != code.parameter_widths:
-        return (
-            f"the kernel's parameters are {list(code.parameter_widths)} bytes wide, but the "
-            f"workload's args are {list(plan.argument_widths)}"
-        )
-    if code.max_threads and geometry.threads > code.max_threads:
-        return f"a block of {geometry.threads} is over the __launch_bounds__ of {code.max_threads}"
-    if code.cluster and geometry.cluster not in (None, code.cluster):
-        return f"cluster={geometry.cluster} differs from the __cluster_dims__ of {code.cluster}"
-    return None
 
 
 def _inputs(tree: Path, jobs: Iterable[Job], plans: Iterable[Plans]) -> tuple[str, ...]:

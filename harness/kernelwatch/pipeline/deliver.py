@@ -8,6 +8,7 @@ from kernelwatch.records import Finding
 from kernelwatch.report.summary import IssueLine
 from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
 from kernelwatch.tracker.local import LocalTracker
+from kernelwatch.verdict.causes import by_change
 from kernelwatch.verdict.judge import judge
 
 
@@ -20,7 +21,9 @@ class Delivered:
 
 def deliver(project: Project, store: Store) -> Delivered:
     line = project.repository.history("HEAD")
-    judgement = judge(line, store.snapshots, store.rematches, project.config)
+    judgement = judge(
+        line, store.snapshots, store.rematches, project.config, by_change(store.analyses)
+    )
 
     evidence = Evidence(line, judgement, store.snapshots, project.repository.is_abandoned)
     tracker = LocalTracker(project.issues)

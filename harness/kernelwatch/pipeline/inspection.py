@@ -1,17 +1,23 @@
-"""The static metrics of one file, outside any family."""
+"""The static metrics of one file, outside any family, and how two files differ."""
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kernelwatch import architectures
 from kernelwatch.config import load_config
 from kernelwatch.errors import InputError, KernelwatchError
+from kernelwatch.explain.diff import read_source_file
+from kernelwatch.explain.kernels import explain_kernels
+from kernelwatch.explain.pair import Launched
 from kernelwatch.git import Repository
 from kernelwatch.pipeline.build import workers
+from kernelwatch.pipeline.fitting import DEFAULT_BLOCK, readable_names
 from kernelwatch.project import cache_folder, wheel_folder
-from kernelwatch.records import Failure
+from kernelwatch.records import Explanation, Failure
 from kernelwatch.sass.cubin import is_cubin
 from kernelwatch.sass.resources import Code, analyse, analyse_cached
 from kernelwatch.suite.cases import Variant
@@ -21,6 +27,23 @@ from kernelwatch.toolchain.headers import BadPinError
 from kernelwatch.toolchain.locate import find_installation
 
 SOURCES = (".cu", ".cuh")
+_Found = list[tuple[Code, Path, str]]  # each with its cubin, and the folder it was built in
+
+
+@dataclass(frozen=True)
+class Options:
+    archs: Sequence[str] = ()
+    defines: Sequence[str] = ()
+    include_dirs: Sequence[Path] = ()
+    headers: Sequence[str] = ()
+    block: int | None = None
+    dynamic_shared_bytes: int = 0
+
+    def for_file(self, file: Path, beside: Path | None) -> "Options":
+        """Where a binary is held against a source, the compiler's options are the source's."""
+        if file.suffix not in SOURCES and beside and beside.suffix in SOURCES:
+            return replace(self, defines=(), include_dirs=(), headers=())
+        return self
 
 
 def inspect_file(
@@ -30,9 +53,64 @@ def inspect_file(
     include_dirs: Sequence[Path],
     headers: Sequence[str],
 ) -> list[Code]:
+    with opened(file, Options(archs, defines, include_dirs, headers)) as kernels:
+        return [each.code for each in kernels]
+
+
+@contextmanager
+def opened(file: Path, options: Options) -> Iterator[list[Launched]]:
+    """The file's kernels. Their cubins last as long as the context."""
+    with tempfile.TemporaryDirectory() as scratch:
+        found = _read(file, options, Path(scratch))
+        found.sort(key=lambda each: (each[0].symbol, architectures.number(each[0].arch)))
+        names = readable_names([code for code, _, _ in found])
+        yield [
+            Launched(
+                name,
+                code,
+                cubin,
+                threads=options.block or code.max_threads or DEFAULT_BLOCK,
+                dynamic_shared_bytes=options.dynamic_shared_bytes,
+                built_in=built_in,
+            )
+            for name, (code, cubin, built_in) in zip(names, found, strict=True)
+        ]
+
+
+def differences(
+    files: tuple[Path, Path], before: Sequence[Launched], after: Sequence[Launched]
+) -> dict[str, list[Explanation]]:
+    """For each architecture that both have."""
+    old_archs, new_archs = ({each.code.arch for each in side} for side in (before, after))
+    chips = {arch.rstrip("af"): arch for arch in architectures.in_order(old_archs)}
+    shared = {new: new if new in old_archs else chips.get(new.rstrip("af")) for new in new_archs}
+    if not any(shared.values()):
+        held = [", ".join(architectures.in_order(each)) for each in (old_archs, new_archs)]
+        raise InputError(
+            f"{files[0]} has code for {held[0]}, and {files[1]} for {held[1]}.",
+            "Build both for one architecture, or choose it with --arch.",
+        )
+    sources = (
+        lambda path: read_source_file(files[0].resolve().parent / path),
+        lambda path: read_source_file(files[1].resolve().parent / path),
+    )
+    return {
+        arch: list(
+            explain_kernels(
+                [each for each in before if each.code.arch == shared[arch]],
+                [each for each in after if each.code.arch == arch],
+                sources,
+            )
+        )
+        for arch in architectures.in_order(new_archs)
+        if shared[arch]
+    }
+
+
+def _read(file: Path, options: Options, scratch: Path) -> _Found:
     if not file.is_file():
         raise InputError(f"{file} is not a file.", "Check the path.")
-    for folder in include_dirs:
+    for folder in options.include_dirs:
         if not folder.is_dir():
             raise InputError(f"-I {folder} is not a folder.", "Check the path.")
     try:
@@ -41,73 +119,80 @@ def inspect_file(
         root = Path.cwd()
     config = load_config(root)
     if file.suffix in SOURCES:
-        wheels = wheel_folder(root, config)
-        codes = _of_source(
-            file, archs or config.architectures, defines, include_dirs, headers, wheels
-        )
+        archs = options.archs or config.architectures
+        found = _of_source(file, archs, options, wheel_folder(root, config))
         mend = "Add a __global__ function, or instantiate its templates explicitly."
-    elif defines or include_dirs or headers:
+    elif options.defines or options.include_dirs or options.headers:
         raise InputError(f"{file} is compiled already.", "Leave out -D, -I and --headers.")
     else:
-        codes = _of_compiled(file, archs, config.architectures)
+        found = _of_compiled(file, options.archs, config.architectures, scratch)
         mend = "Give a .cu or .ptx file, or a cubin, object or library built with -arch=sm_XY."
-    if not codes:
+    if not found:
         raise InputError(f"No kernel was found in {file}.", mend)
-    return sorted(codes, key=lambda code: (code.symbol, architectures.number(code.arch)))
+    return found
 
 
-def _of_source(
-    file: Path,
-    archs: Sequence[str],
-    defines: Sequence[str],
-    include_dirs: Sequence[Path],
-    headers: Sequence[str],
-    wheels: Path | None,
-) -> list[Code]:
+def _of_source(file: Path, archs: Sequence[str], options: Options, wheels: Path | None) -> _Found:
+    """By NVRTC, as a family with an entry would be; by nvcc if that refuses the file."""
     compiler = Compiler(find_installation(None), cache_folder(), wheels)
     folder = file.resolve().parent
     variant = Variant(
         source=file.resolve().name,
         entry=None,
-        options=tuple(f"-D{define}" for define in defines),
-        include_dirs=tuple(os.path.relpath(each.resolve(), folder) for each in include_dirs),
-        headers=tuple(headers),
+        options=tuple(f"-D{define}" for define in options.defines),
+        include_dirs=tuple(
+            os.path.relpath(each.resolve(), folder) for each in options.include_dirs
+        ),
+        headers=tuple(options.headers),
     )
+    hosted = replace(variant, options=(*variant.options, "--expt-relaxed-constexpr"), hosted=True)
     try:
-        job = compiler.prepare(folder, variant)
+        jobs = compiler.prepare(folder, variant), compiler.prepare(folder, hosted)
     except BadPinError as error:
         raise InputError(f"--headers: {error}.", "Check the name and the version.") from None
 
-    def for_one(arch: str) -> list[Code]:
-        binary = compiler.compile(job, arch)
+    def for_one(arch: str) -> _Found:
+        binary = compiler.compile(jobs[0], arch)
         if isinstance(binary, Failure):
-            raise InputError(
-                f"{file} does not compile for {arch}:\n{binary.message}",
-                "Correct it, or give what it needs with -D, -I or --headers. NVRTC takes device "
-                "code only: build a file with host code by `nvcc -c`, and inspect the object.",
-            )
-        return analyse_cached(binary)
+            said = binary.message
+            if why := compiler.why_no_launchers:
+                said += f"\nNVRTC takes device code only, and for host code {why}."
+            elif isinstance(binary := compiler.compile(jobs[1], arch), Failure):
+                # Where the two differ, NVRTC has most likely stumbled over host code.
+                said = binary.message
+            if isinstance(binary, Failure):
+                raise InputError(
+                    f"{file} does not compile for {arch}:\n{said}",
+                    "Correct it, or give what it needs with -D, -I or --headers.",
+                )
+        return [(code, binary.path, binary.built_in) for code in analyse_cached(binary)]
 
     with workers() as pool:
-        return [code for codes in pool.map(for_one, archs) for code in codes]
+        return [each for found in pool.map(for_one, archs) for each in found]
 
 
-def _of_compiled(file: Path, asked: Sequence[str], default: Sequence[str]) -> list[Code]:
+def _of_compiled(file: Path, asked: Sequence[str], default: Sequence[str], scratch: Path) -> _Found:
     """PTX is assembled for the architectures asked; a binary is read for those that it has."""
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        try:
-            if file.suffix == ".ptx":
-                return _assembled(file, asked or _suited(file, default), scratch)
-            with file.open("rb") as stream:
-                cubins = [file] if is_cubin(stream.read(20)) else containers.extract(file, scratch)
-            with workers() as pool:
-                codes = [code for each in pool.map(analyse, cubins) for code in each]
-        except ValueError as error:
-            raise InputError(f"{file} cannot be read: {error}.", "Build it again.") from None
-    chosen = [c for c in codes if not asked or c.arch in asked or c.arch.rstrip("af") in asked]
-    if codes and not chosen:
-        held = ", ".join(architectures.in_order(code.arch for code in codes))
+
+    def of_cubin(cubin: Path, report: str = "") -> _Found:
+        return [(code, cubin, "") for code in analyse(cubin, report)]
+
+    def assembled(arch: str) -> _Found:
+        cubin = scratch / f"{arch}.cubin"
+        return of_cubin(cubin, containers.assemble(file, arch, cubin))
+
+    try:
+        if file.suffix == ".ptx":
+            return [each for arch in asked or _suited(file, default) for each in assembled(arch)]
+        with file.open("rb") as stream:
+            cubins = [file] if is_cubin(stream.read(20)) else containers.extract(file, scratch)
+        with workers() as pool:
+            found = [each for some in pool.map(of_cubin, cubins) for each in some]
+    except ValueError as error:
+        raise InputError(f"{file} cannot be read: {error}.", "Build it again.") from None
+    chosen = [f for f in found if not asked or {f[0].arch, f[0].arch.rstrip("af")} & set(asked)]
+    if found and not chosen:
+        held = ", ".join(architectures.in_order(code.arch for code, _, _ in found))
         raise InputError(f"{file} holds code for {held} only.", "Choose among them with --arch.")
     return chosen
 
@@ -118,10 +203,3 @@ def _suited(ptx: Path, default: Sequence[str]) -> Sequence[str]:
         return default
     newer = [a for a in default if architectures.number(a) >= architectures.number(target)]
     return newer if newer and target[-1].isdigit() else [target]
-
-
-def _assembled(ptx: Path, archs: Sequence[str], scratch: Path) -> list[Code]:
-    cubin = scratch / "assembled.cubin"
-    return [
-        code for arch in archs for code in analyse(cubin, containers.assemble(ptx, arch, cubin))
-    ]

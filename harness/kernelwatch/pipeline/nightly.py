@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kernelwatch.history import site
 from kernelwatch.pipeline.deliver import Delivered, deliver
+from kernelwatch.pipeline.publish import pages
 from kernelwatch.pipeline.run import run
 from kernelwatch.pipeline.session import Session
 from kernelwatch.project import Project
@@ -25,7 +26,8 @@ def nightly(
     with project.locked():
         session = Session(project, name, require_gpu)
         night = Night(run(session, since=since), deliver(project, session.store))
-        if not site.is_current(project, project.site):
+        ours = pages(project, session.store)
+        if not site.is_current(project, project.site, ours):
             log.info("Building the site")
-            site.publish(project, project.site)
+            site.publish(project, project.site, ours)
     return night

@@ -11,7 +11,8 @@ from kernelwatch.records import Commit, Snapshot
 from kernelwatch.report.summary import RunReport
 from kernelwatch.report.wording import counted, printable
 from kernelwatch.suite.cases import KERNELS
-from kernelwatch.verdict.judge import judge, rematches_to_play
+from kernelwatch.verdict.causes import by_change
+from kernelwatch.verdict.judge import changes_to_explain, judge, rematches_to_play
 from kernelwatch.verdict.timeline import Change
 
 log = logging.getLogger(__name__)
@@ -30,11 +31,13 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
             _measure(session, commit, always_keep=runner.gpu is not None)
         _retry_failures(session, selection)
         rematched = _rematch(session, selection)
+        _analyse(session, selection)
     finally:
         asv_files.sync(store)
     new = [commit for commit in pending if commit.hash not in seen]
     news = {commit.hash for commit in new} | rematched
-    findings = judge(selection.line, store.snapshots, store.rematches, project.config).findings
+    records = (store.snapshots, store.rematches, project.config, by_change(store.analyses))
+    findings = judge(selection.line, *records).findings
     own = (each for each in findings if each.runner == runner.id or not each.needs_a_gpu)
     return RunReport(
         runner=runner,
@@ -86,6 +89,21 @@ def _pending(session: Session, selection: Selection, seen: set[str]) -> list[Com
     if session.runner.gpu or (known and _unbuilt(known)):  # see _retry_failures
         wanted.add(newest)
     return [commit for commit in commits if commit.hash in wanted]
+
+
+def _analyse(session: Session, selection: Selection) -> None:
+    """Only under the present toolchain, since no other can build the same binaries again."""
+    store = session.store
+    known = by_change(store.analyses)
+    by_commit = defaultdict(list)
+    for change in changes_to_explain(selection.line, store.snapshots[session.runner.id]):
+        current = change.after.snapshot.toolchain.id == session.toolchain.id
+        if current and change.fingerprints not in known:
+            by_commit[change.after.commit].append(change)
+    for commit in selection.commits:
+        if changes := by_commit.get(commit.hash):
+            log.info("Reading the machine code of %s", commit.short)
+            store.add(session.analyse(changes))
 
 
 def _rematch(session: Session, selection: Selection) -> set[str]:

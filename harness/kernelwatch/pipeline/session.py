@@ -2,9 +2,9 @@
 
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,15 @@ from kernelwatch.gpu import sampling
 from kernelwatch.gpu.supervisor import GATE_SOURCE, Outcome, Supervisor
 from kernelwatch.history.catalogue import Catalogue
 from kernelwatch.history.store import Store
-from kernelwatch.pipeline.build import Build, build
+from kernelwatch.pipeline.build import Build
+from kernelwatch.pipeline.builds import Builds
+from kernelwatch.pipeline.explaining import explain_changes
 from kernelwatch.pipeline.runner import identify, open_compiler
 from kernelwatch.project import Project
 from kernelwatch.records import (
+    Analysis,
     Commit,
+    Explanation,
     Failure,
     Match,
     Measurement,
@@ -28,6 +32,7 @@ from kernelwatch.records import (
     Toolchain,
     Trial,
 )
+from kernelwatch.report.wording import of_baseline
 from kernelwatch.sass import resources
 from kernelwatch.suite.cases import KERNELS, Case, Family, Variant, read_suite
 from kernelwatch.toolchain.locate import INSTALL
@@ -43,7 +48,9 @@ class Session:
         name: str | None = None,
         require_gpu: bool = False,
         machine: str | None = None,
+        only: Sequence[str] = (),
     ) -> None:
+        """`only` has patterns of cases. What is measured under it must not be stored."""
         self.project = project
         self.store = Store(project.results)
         identity = identify(self.store, name, require_gpu, machine)
@@ -56,7 +63,7 @@ class Session:
         )
         self.run = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
         self._trials: dict[str, Trial] = {}  # by fingerprint: each is timed once in a run
-        self._builds: dict[str, Build] = {}
+        self._builds = Builds(project, self._compiler, self._gpu_arch, only)
         self._last: Snapshot | None = None
         self.current = {  # by commit: snapshots that a new one can be compared with
             snapshot.commit.hash: snapshot
@@ -66,7 +73,7 @@ class Session:
         }
 
     def checkout(self, commit: str) -> Path:
-        return self.project.repository.export(commit, self.project.state / "checkout")
+        return self._builds.checkout(commit)
 
     def catalogue(self, commits: Sequence[str]) -> Catalogue:
         """What is stored, and what the manifests of `commits` will add."""
@@ -96,11 +103,19 @@ class Session:
         self._last = Snapshot(**self._origin(at), architectures=archs, **contents)
         return self._last
 
+    def measure_some(self, commit: str, to_time: Collection[str]) -> Snapshot:
+        """The static metrics of every case, and the timings of some. It is not for storing."""
+        return Snapshot(
+            **self._origin(self.project.repository.commit(commit)),
+            architectures=self.project.config.architectures,
+            **self._measure_afresh(commit, to_time),
+        )
+
     def rematch(self, changes: Sequence[Change]) -> Rematch:
         """`changes` all belong to one commit. Both sides run on its workload's buffers."""
         commit = changes[0].after.snapshot.commit
-        older = [self._build(change.before.commit) for change in changes]
-        newer = self._build(commit.hash)
+        older = [self._builds.of(change.before.commit) for change in changes]
+        newer = self._builds.of(commit.hash)
         sides = {key: side for each in (*older, newer) for key, side in each.sides.items()}
         tree = self.checkout(commit.hash)
         unplayed = {change.case: change for change in changes}
@@ -116,6 +131,23 @@ class Session:
         stale = Outcome(skipped="the commits no longer build to the same code")
         matches += (_match(change, stale) for change in unplayed.values())
         return Rematch(**self._origin(commit), matches=tuple(matches))
+
+    def analyse(self, changes: Sequence[Change]) -> Analysis:
+        """`changes` all belong to one commit. Their binaries are in the cache, as a rule."""
+        commit = changes[0].after.snapshot.commit
+        read = self.project.repository.read
+        explanations: list[Explanation] = []
+        for base in dict.fromkeys(change.before.commit for change in changes):
+            older, newer = self._builds.of(base).built, self._builds.of(commit.hash).built
+            pairs = [change.fingerprints for change in changes if change.before.commit == base]
+            known = {(a, b): (older[a], newer[b]) for a, b in pairs if a in older and b in newer}
+            explanations += explain_changes(
+                known, (partial(read, base), partial(read, commit.hash))
+            )
+            # One that no longer builds to the same code gets an empty row, and is not tried again.
+            if stale := tuple(pair for pair in pairs if pair not in known):
+                explanations.append(Explanation(changes=stale))
+        return Analysis(**self._origin(commit), explanations=tuple(explanations))
 
     def _origin(self, commit: Commit) -> dict[str, Any]:
         return {
@@ -145,23 +177,18 @@ class Session:
                 return known
         return None
 
-    def _build(self, commit: str) -> Build:
-        if commit not in self._builds:
-            default = self.project.config.architectures
-            self._builds[commit] = build(
-                self.checkout(commit), self._compiler, default, self._gpu_arch
-            )
-        return self._builds[commit]
-
-    def _measure_afresh(self, commit: str) -> dict[str, Any]:
-        built = self._build(commit)
+    def _measure_afresh(
+        self, commit: str, to_time: Collection[str] | None = None
+    ) -> dict[str, Any]:
+        built = self._builds.of(commit)
         measurements = dict(built.measurements)
         if self._device:
             tree = self.checkout(commit)
             for family in built.suite.families:
                 with self._supervisor(tree, family) as gpu:
                     for case in family.cases:
-                        measurements[case.id] = self._timed(gpu, built, case, commit)
+                        if to_time is None or case.id in to_time:
+                            measurements[case.id] = self._timed(gpu, built, case, commit)
         return {
             "inputs": built.inputs,
             "broken_families": {
@@ -174,6 +201,8 @@ class Session:
     def _timed(self, gpu: Supervisor, built: Build, case: Case, commit: str) -> Measurement:
         assert self._gpu_arch
         measurement = built.measurements[case.id]
+        if measurement.unseen:
+            return measurement
         arch = architectures.native(self._watched(case), self._gpu_arch)
         if arch is None:
             return measurement.model_copy(update={"skipped": f"it is not for {self._gpu_arch}"})
@@ -191,6 +220,7 @@ class Session:
                 samples_ns=outcome.samples_ns,
                 driver_registers=outcome.registers,
                 failure=outcome.failure,
+                baseline=outcome.baseline,
             )
             log.info("  %s: %s", case.id, _result(measurement, trial))
         return measurement.model_copy(update={"trial": self._trials[target.fingerprint]})
@@ -220,8 +250,9 @@ def _match(change: Change, outcome: Outcome) -> Match:
 
 
 def _result(measurement: Measurement, trial: Trial) -> str:
-    if trial.failure:
-        return f"{trial.failure.kind}: {trial.failure.message.splitlines()[0]}"
+    if failure := trial.failure:
+        return f"{failure.kind}: {failure.diagnosis or failure.message.splitlines()[0]}"
     assert measurement.work
     rate = measurement.work.throughput(trial.nanoseconds)
-    return f"{trial.nanoseconds / 1e3:.2f} µs, {rate:.4g} {measurement.work.unit}"
+    text = f"{trial.nanoseconds / 1e3:.2f} µs, {rate:.4g} {measurement.work.unit}"
+    return f"{text}, {of_baseline(trial.baseline)}" if trial.baseline else text

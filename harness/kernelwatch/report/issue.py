@@ -5,11 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from kernelwatch.records import Commit, Finding, Snapshot
-from kernelwatch.report.wording import counted, headline, printable, worst_first
+from kernelwatch.report.why import by_first_cause, mix_table
+from kernelwatch.report.wording import counted, headline, of_baseline, printable, worst_first
 
 _MOST_ROWS = 30
 _MOST_FAULTS = 5
 _MOST_NAMES = 4
+_MOST_STORIES = 3  # told in full; each other gets its first cause
+# No mention, reference, link or markup can be made of these.
+_PLAIN_WORD = re.compile(r"\(?(?!www\.|GH-)[A-Z0-9][A-Z0-9'/%,.-]*[);:,]*|->|", re.IGNORECASE)
 
 
 def _fence(text: str, least: int) -> str:
@@ -23,9 +27,9 @@ def code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}"
 
 
-def _block(text: str) -> str:
+def _block(text: str, language: str = "text") -> str:
     lines = "\n".join(map(printable, text.splitlines()))
-    return f"{_fence(text, 3)}text\n{lines}\n{_fence(text, 3)}"
+    return f"{_fence(text, 3)}{language}\n{lines}\n{_fence(text, 3)}"
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -63,10 +67,15 @@ def body(
             f"Some cases were broken after {_some(sorted(bases))}, and are compared with it: "
             "the cause is this commit or one of those between."
         )
+    parts += _why(ordered)
     parts += _faults([each for each in ordered if each.metric in ("status", "hazard")])
     if slower := [each for each in ordered if each.metric == "throughput"]:
         rows = [[code(f.case), f.runner, f.summary, f.detail] for f in slower]
-        parts += ["## Throughput", _table(["case", "runner", "change", "rematch"], rows)]
+        head = ["case", "runner", "change", "rematch"]
+        if any(shares := [_share(each, snapshots) for each in slower]):
+            head.append("% of baseline")
+            rows = [[*row, share] for row, share in zip(rows, shares, strict=True)]
+        parts += ["## Throughput", _table(head, rows)]
     if static := [f for f in ordered if f.metric in ("registers", "occupancy", "spills")]:
         parts += ["## Registers, occupancy and spills", _static(static, context)]
     parts += ["## Measured on", _runners(snapshots)]
@@ -74,6 +83,37 @@ def body(
         command = f"asv compare --machine {worst.runner} {worst.base[:8]} {commit.short}"
         parts += ["To see every case at both commits:", f"```sh\n{command}\n```"]
     return "\n\n".join(parts) + "\n"
+
+
+def _sentence(text: str) -> str:
+    """It quotes names and paths from the commit, so a word that is not plain is set as code."""
+    words = printable(text).split(" ")
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else code(word) for word in words)
+
+
+def _why(findings: Sequence[Finding]) -> list[str]:
+    stories = by_first_cause(findings)
+    parts = ["## Why"] if stories else []
+    for worst, *alike in stories[:_MOST_STORIES]:
+        others = f"; likewise {counted(len(alike), 'other build')}" if alike else ""
+        parts.append(f"{code(worst.case)} on {worst.arch}: {_sentence(worst.summary)}{others}.")
+        parts.append("\n".join(f"{n}. {_sentence(c)}" for n, c in enumerate(worst.causes, 1)))
+        if worst.mix:
+            parts.append(_table(*mix_table(worst.mix)))
+        if worst.sass_diff:
+            parts.append(_block(worst.sass_diff, "diff"))
+    if rest := stories[_MOST_STORIES:]:
+        rows = [[code(f.case), f.arch or "", _sentence(f.causes[0])] for f, *_ in rest]
+        parts.append(_table(["case", "arch", "first cause"], rows))
+    return parts
+
+
+def _share(finding: Finding, snapshots: Sequence[Snapshot]) -> str:
+    for snapshot in reversed(snapshots):
+        case = snapshot.cases.get(finding.case) if snapshot.runner.id == finding.runner else None
+        if case and case.trial and case.trial.baseline:
+            return of_baseline(case.trial.baseline)
+    return ""
 
 
 def _faults(faults: Sequence[Finding]) -> list[str]:
@@ -101,7 +141,7 @@ def _static(findings: Sequence[Finding], context: Sequence[Finding]) -> str:
         [
             code(case),
             arch or "",
-            ", ".join(each.summary for each in group if each.metric != "occupancy") or "none",
+            _sentence(", ".join(f.summary for f in group if f.metric != "occupancy") or "none"),
             group[0].detail.removeprefix("occupancy "),
             speeds.get((case, arch), "not measured"),
         ]

@@ -1,23 +1,34 @@
-"""The table of `inspect`."""
+"""What `inspect` prints."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tabulate import tabulate
 
-from kernelwatch.records import Kernel
+from kernelwatch.records import Explanation, Kernel
+from kernelwatch.report.why import as_text
+from kernelwatch.report.wording import counted, printable
+from kernelwatch.sass import classes
+from kernelwatch.sass.mix import LoopMix, Mix
+from kernelwatch.sass.names import short_name
+
+_MOST_LOOPS = 4
 
 
 class Inspected(Kernel):
+    display_name: str  # demangled and short; `name` is the symbol
     arch: str
     threads_per_block: int
     fingerprint: str  # of the machine code alone, since there is no workload
+    mix: Mix
+    loops: tuple[LoopMix, ...]  # the innermost ones, the weightiest first
+    has_main_loop: bool  # the first of them is
 
 
 def kernel_table(kernels: Sequence[Inspected]) -> str:
     head = ["kernel", "arch", "registers", "spill st/ld", "stack", "shared", "block", "occupancy"]
     rows = [
         [
-            each.name if len(each.name) <= 48 else f"{each.name[:45]}...",
+            printable(short_name(each.name, 48)),
             each.arch,
             each.registers,
             _spills(each),
@@ -30,11 +41,60 @@ def kernel_table(kernels: Sequence[Inspected]) -> str:
     ]
     notes = []
     for each in kernels:
-        where = f"{each.name} on {each.arch}"
+        where = f"{each.display_name} on {each.arch}"
         notes += [f"{where}: hazard {hazard.code}: {hazard.message}" for hazard in each.hazards]
         told = {hazard.message for hazard in each.hazards}
         notes += [f"{where}: ptxas: {line}" for line in each.advisories if line not in told]
-    return "\n".join([tabulate(rows, head), *notes])
+    return "\n".join([tabulate(rows, head), *map(printable, notes)])
+
+
+def kernel_details(kernel: Inspected) -> str:
+    """Each limit of its occupancy, and its instruction mix."""
+    found, loops = kernel.occupancy, kernel.loops[:_MOST_LOOPS]
+    assert found.limits
+    limits = ", ".join(
+        f"{n} by {name.replace('_', ' ')}" for name, n in found.limits if n is not None
+    )
+    left = counted(found.registers_left or 0, "more register")
+    head = ["instructions", "whole", *(f"loop {loop.start:#06x}" for loop in loops)]
+    if kernel.has_main_loop:
+        head[2] = f"main {head[2]}"
+    mixes = [kernel.mix, *loops]
+    rows = [["all", *(str(mix.total) for mix in mixes)]]
+    rows += [
+        [label, *(str(mix.counts.get(label, "")) for mix in mixes)] for label in kernel.mix.counts
+    ]
+    if classes.ASSERTS not in kernel.mix.counts:
+        rows.append([classes.ASSERTS, "0"])
+    if kernel.mix.shared_loads:
+        rows.append(["shared loads with an immediate offset", *map(_offset_share, mixes)])
+    lines = [
+        f"== {printable(kernel.display_name)} on {kernel.arch}",
+        f"Blocks that fit on an SM: {limits}.",
+        f"A thread can take {left} at this occupancy."
+        if found.blocks_per_sm
+        else "It cannot launch.",
+        tabulate(rows, head, disable_numparse=True, colalign=["left", *["right"] * len(mixes)]),
+    ]
+    if len(kernel.loops) > len(loops):
+        lines.append(f"and {counted(len(kernel.loops) - len(loops), 'lesser loop')}: see --json")
+    return "\n".join(lines)
+
+
+def differences_text(by_arch: Mapping[str, Sequence[Explanation]]) -> str:
+    parts = []
+    for arch, explanations in by_arch.items():
+        if not explanations:
+            parts.append(f"== On {arch} the machine code is the same")
+        for each in explanations:
+            title = f"What changed in {printable(each.kernel or 'the file')} on {arch}"
+            text = as_text([cause.text for cause in each.causes], each.mix, each.diff)
+            parts.append(f"== {title}\n{text}")
+    return "\n\n".join(parts)
+
+
+def _offset_share(mix: Mix) -> str:
+    return f"{mix.shared_loads_with_offset / mix.shared_loads:.0%}" if mix.shared_loads else ""
 
 
 def _spills(kernel: Kernel) -> str:
@@ -45,7 +105,8 @@ def _spills(kernel: Kernel) -> str:
 
 def _occupancy(kernel: Kernel) -> str:
     found = kernel.occupancy
-    return (
-        f"{found.warps_per_sm / found.max_warps_per_sm:.0%}: {found.blocks_per_sm} blocks/SM, "
-        f"limited by {found.limited_by.replace('_', ' ')}"
+    share, blocks = (
+        found.warps_per_sm / found.max_warps_per_sm,
+        counted(found.blocks_per_sm, "block"),
     )
+    return f"{share:.0%}: {blocks}/SM, limited by {found.limited_by.replace('_', ' ')}"

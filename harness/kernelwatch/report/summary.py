@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kernelwatch.records import Commit, Finding, Record, Runner, Snapshot, Toolchain
-from kernelwatch.report.wording import counted, headline, printable
+from kernelwatch.records import Commit, Finding, Record, Runner, Snapshot, Toolchain, family_of
+from kernelwatch.report.why import WORTH_TELLING, by_first_cause
+from kernelwatch.report.wording import counted, headline, of_baseline, printable
 
 _MOST_LINES = 8
 Rows = list[tuple[str, list[str]]]
@@ -52,6 +53,7 @@ def run_rows(report: RunReport) -> Rows:
         ("Commits", [_commits(report)]),
         ("Cases", _cases(report)),
         ("Timing", [_timing(report)]),
+        ("Best", _best(report.newest)),
     ]
     groups: dict[str, list[Finding]] = defaultdict(list)
     for finding in report.findings:
@@ -59,7 +61,15 @@ def run_rows(report: RunReport) -> Rows:
             groups[label].append(finding)
     none = ["none in the new commits"] if report.new_commits else []
     rows.append(("Regressions", _by_commit(groups["Regressions"], report.subjects) or none))
-    for label in ("Fixed since", "Trade-offs", "Inconclusive", "New levels", "Improved", "Minor"):
+    for label in (
+        "Fixed since",
+        "Suspects",
+        "Trade-offs",
+        "Inconclusive",
+        "New levels",
+        "Improved",
+        "Minor",
+    ):
         rows.append((label, _by_commit(groups[label], report.subjects)))
     return rows
 
@@ -92,6 +102,9 @@ def _cases(report: RunReport) -> list[str]:
     elif not newest.measurements:
         line += ": it has no kernels/<family>/kernel.yaml"
     note = ["uncommitted changes in kernels/ were not measured"] if report.uncommitted else []
+    if unseen := [each for each in newest.measurements if each.unseen]:
+        families = ", ".join(dict.fromkeys(family_of(each.case) for each in unseen))
+        note.append(f"{len(unseen)} skipped, of {families}: {unseen[0].skipped}")
     return [line, *note]
 
 
@@ -100,15 +113,27 @@ def _timing(report: RunReport) -> str:
         return f"not measured: {report.why_no_gpu}"
     measurements = report.newest.measurements
     line = f"{counted(sum(each.timed for each in measurements), 'case')} timed on the {gpu.model}"
-    if skipped := [each for each in measurements if each.skipped]:
+    if skipped := [each for each in measurements if each.skipped and not each.unseen]:
         line += f"; {len(skipped)} skipped ({skipped[0].case}: {skipped[0].skipped})"
     return line
+
+
+def _best(snapshot: Snapshot) -> list[str]:
+    """Of each family that has a baseline, the case with the highest throughput."""
+    timed = defaultdict(list)
+    for each in snapshot.measurements:
+        if each.work and each.trial and each.trial.samples_ns and each.trial.baseline:
+            rate = each.work.throughput(each.trial.nanoseconds)
+            text = f"{each.case}: {rate:.4g} {each.work.unit}, {of_baseline(each.trial.baseline)}"
+            timed[family_of(each.case)].append((rate, text))
+    return _capped([max(cases)[1] for cases in timed.values()], "case")
 
 
 def _label(finding: Finding) -> str | None:
     if finding.regression:
         return "Regressions" if finding.stands else "Fixed since"
     return {
+        "suspect": "Suspects",
         "trade-off": "Trade-offs",
         "inconclusive": "Inconclusive",
         "new-level": "New levels",
@@ -126,6 +151,8 @@ def _by_commit(findings: Iterable[Finding], subjects: Mapping[str, str]) -> list
     lines = []
     for commit, group in shown[: _MOST_LINES // 2]:
         lines += [f"{commit[:8]} {subjects[commit][:70]}", f"  {headline(group)}"]
+        weighty = [each for each in group if each.regression or each.verdict in WORTH_TELLING]
+        lines += [f"  why: {story[0].causes[0]}" for story in by_first_cause(weighty)[:1]]
     if (hidden := len(shown) - _MOST_LINES // 2) > 0:
         lines.append(f"and {counted(hidden, 'earlier commit')}")
     return lines

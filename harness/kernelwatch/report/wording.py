@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from kernelwatch.records import Finding
+from kernelwatch.records import Baseline, Finding
 
-_GRAVITY = ("status", "hazard", "throughput", "spills", "registers", "occupancy")
+_GRAVITY = ("status", "hazard", "throughput", "spills", "registers", "occupancy", "code")
 
 
 def counted(count: int, noun: str) -> str:
@@ -15,6 +15,12 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """One line, with no control characters for a terminal or a table to obey."""
     return "".join(each if each.isprintable() else " " for each in text)
+
+
+def of_baseline(baseline: Baseline) -> str:
+    if baseline.share is None:
+        return f"no {baseline.name} to compare with: {baseline.problem}"
+    return f"{baseline.share:.1%} of {baseline.name}"
 
 
 def worst_first(findings: Sequence[Finding]) -> list[Finding]:

@@ -7,7 +7,7 @@ from kernelwatch.records import Failure, Finding, Snapshot, Target, family_of, f
 from kernelwatch.verdict.timeline import Point, Timeline
 
 PASSES_TO_CLEAR_INTERMITTENT = 3  # runs of later code; one lucky pass would make the issue flap
-_WORDS = {
+WORDS = {
     "manifest": "broken manifest",
     "workload": "broken workload",
     "compile": "does not compile",
@@ -30,6 +30,8 @@ class Fault(NamedTuple):
     summary: str
     detail: str
     target: Target | None = None
+    diagnosis: str | None = None
+    kernel: str | None = None  # where the target has several
 
 
 def judge_faults(timeline: Timeline) -> Iterator[Finding]:
@@ -49,7 +51,7 @@ def judge_faults(timeline: Timeline) -> Iterator[Finding]:
 
 def _faults(snapshot: Snapshot, timeline: Timeline) -> Iterator[tuple[Slot, Fault]]:
     def fault(failure: Failure, target: Target | None = None) -> Fault:
-        return Fault(_WORDS[failure.kind], failure.message, target)
+        return Fault(WORDS[failure.kind], failure.message, target, failure.diagnosis)
 
     for family, broken in snapshot.broken_families.items():
         yield Slot("manifest", family), fault(broken)
@@ -59,8 +61,8 @@ def _faults(snapshot: Snapshot, timeline: Timeline) -> Iterator[tuple[Slot, Faul
         for target in measurement.targets:
             if target.failure:
                 yield Slot("build", case, target.arch), fault(target.failure)
-            for hazard in (each for kernel in target.kernels for each in kernel.hazards):
-                found = Fault(f"hazard {hazard.code}", hazard.message, target)
+            for kernel, hazard in ((k, each) for k in target.kernels for each in k.hazards):
+                found = Fault(f"hazard {hazard.code}", hazard.message, target, kernel=kernel.name)
                 yield Slot("hazard", case, target.arch, hazard.code), found
         native = snapshot.native_target(measurement)
         if native and (failure := timeline.failure(native)):
@@ -81,7 +83,7 @@ def _is_clear(slot: Slot, snapshot: Snapshot, timeline: Timeline, passes: int) -
     measurement = snapshot.cases.get(slot.case)
     if measurement is None or slot.stage == "workload":
         return True
-    if measurement.failure:
+    if measurement.failure or measurement.unseen:
         return False
     target = measurement.target(slot.arch or "")
     if target is None or slot.stage == "build":
@@ -100,7 +102,7 @@ def _finding(slot: Slot, fault: Fault, point: Point, timeline: Timeline) -> Find
     return Finding(
         key=finding_key(slot.case, str(tuple(slot)), None, code or fault.detail),
         case=slot.case,
-        kernel=target.kernels[0].name if target else None,
+        kernel=fault.kernel or (target.kernels[0].name if target else None),
         arch=slot.arch,
         runner=point.snapshot.runner.id,
         metric="hazard" if slot.stage == "hazard" else "status",
@@ -110,4 +112,5 @@ def _finding(slot: Slot, fault: Fault, point: Point, timeline: Timeline) -> Find
         regression=True,
         summary=fault.summary,
         detail=fault.detail,
+        causes=(fault.diagnosis,) if fault.diagnosis else (),
     )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from kernelwatch.architectures import number
 from kernelwatch.config import Config
-from kernelwatch.records import Commit, Finding, Rematch, Snapshot
+from kernelwatch.records import Commit, Finding, Rematch, Snapshot, finding_key
+from kernelwatch.verdict.causes import SUSPICIOUS, Explanations, explained
 from kernelwatch.verdict.faults import judge_faults
 from kernelwatch.verdict.speed import Matches, judge_speed
 from kernelwatch.verdict.static import RULES, judge_static
@@ -29,9 +30,12 @@ def _matches(rematches: Sequence[Rematch]) -> Matches:
     }
 
 
+def _changes(series: list[Series]) -> list[Change]:
+    return [change for each in series for change in each.values() if change]
+
+
 def _comparable(timed: list[Series]) -> list[Change]:
-    changes = (change for series in timed for change in series.values() if change)
-    return [each for each in changes if not each.is_new_level]
+    return [each for each in _changes(timed) if not each.is_new_level]
 
 
 def rematches_to_play(
@@ -46,23 +50,32 @@ def rematches_to_play(
     return [c for c in changes if c.fingerprints not in played and tries[c.fingerprints] < TRIES]
 
 
+def changes_to_explain(line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> list[Change]:
+    """Every change of fingerprint that one of this runner's findings could rest on."""
+    timeline = Timeline(line, snapshots)
+    return _changes([*timeline.compiled_series(), *timeline.timed_series()])
+
+
 def judge(
     line: Sequence[Commit],
     snapshots: Mapping[str, Sequence[Snapshot]],
     rematches: Mapping[str, Sequence[Rematch]],
     config: Config,
+    explanations: Explanations | None = None,
 ) -> Judgement:
+    changes: list[Change] = []
     findings: list[Finding] = []
     owed: list[Change] = []
     for runner in sorted(snapshots):
         timeline = Timeline(line, snapshots[runner])
         matches = _matches(rematches.get(runner, ()))
-        timed = timeline.timed_series()
+        compiled, timed = timeline.compiled_series(), timeline.timed_series()
+        changes += _changes([*compiled, *timed])
         owes = [each for each in _comparable(timed) if each.fingerprints not in matches]
         owed += owes
         # Until its rematch is in, a rise in registers may yet prove a trade-off.
         undecided = {(change.after.commit, change.case) for change in owes}
-        for series in timeline.compiled_series():
+        for series in compiled:
             judged = judge_static(series, config)
             findings += (each for each in judged if (each.commit, each.case) not in undecided)
         for series in timed:
@@ -70,8 +83,55 @@ def judge(
         findings += judge_faults(timeline)
     position = {commit.hash: index for index, commit in enumerate(line)}
     findings = _with_trade_offs(_with_fixes_shared(_once_each(findings), position))
+    if explanations:
+        settled = {(f.commit, f.case) for f in findings if f.regression or f.metric == "throughput"}
+        settled |= {(f.resolved_by, f.case) for f in findings if f.resolved_by}
+        settled |= {(change.after.commit, change.case) for change in owed}
+        untimed = [each for each in changes if (each.after.commit, each.case) not in settled]
+        findings += _once_each(_suspects(untimed, explanations))
+        findings = _with_causes(findings, changes, explanations)
     findings.sort(key=lambda f: (position[f.commit], f.case, number(f.arch or "0"), f.metric))
     return Judgement(tuple(findings), tuple(owed))
+
+
+def _suspects(untimed: list[Change], explanations: Explanations) -> list[Finding]:
+    """Shown, and never filed: code alone does not prove that a kernel is slower."""
+    found = []
+    for change in untimed:
+        parts = explanations.get(change.fingerprints, ())
+        weight = max((cause.weight for part in parts for cause in part.causes), default=0)
+        if weight >= SUSPICIOUS and not change.is_new_level:
+            suspect = Finding(
+                key=finding_key(change.case, "code", *change.fingerprints),
+                case=change.case,
+                kernel=change.after.target.kernels[0].name,
+                arch=change.after.target.arch,
+                runner=change.after.snapshot.runner.id,
+                metric="code",
+                commit=change.after.commit,
+                base=change.before.commit,
+                verdict="suspect",
+                regression=False,
+                summary="not timed, but the code looks worse",
+            )
+            found.append(suspect)
+    return found
+
+
+def _with_causes(
+    findings: list[Finding], changes: list[Change], explanations: Explanations
+) -> list[Finding]:
+    parts = {
+        (each.before.commit, each.after.commit, each.case, each.after.target.arch): found
+        for each in changes
+        if (found := explanations.get(each.fingerprints))
+    }
+    return [
+        explained(f, found)
+        if (found := parts.get((f.base or "", f.commit, f.case, f.arch or "")))
+        else f
+        for f in findings
+    ]
 
 
 def _once_each(findings: list[Finding]) -> list[Finding]:
@@ -79,7 +139,11 @@ def _once_each(findings: list[Finding]) -> list[Finding]:
     kept: dict[object, Finding] = {}
     for finding in findings:
         runner = finding.runner if finding.needs_a_gpu else None
-        what = finding.metric if finding.metric in _STATIC_METRICS else finding.summary
+        what = (
+            (finding.metric, finding.kernel)
+            if finding.metric in _STATIC_METRICS
+            else finding.summary
+        )
         same = (finding.commit, finding.case, finding.arch, what, runner)
         if same not in kept or (finding.resolved_by and not kept[same].resolved_by):
             kept[same] = finding

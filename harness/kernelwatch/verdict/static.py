@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kernelwatch.config import Config, Thresholds
-from kernelwatch.records import Finding, Kernel, Metric, Verdict, finding_key
+from kernelwatch.records import Finding, Kernel, Metric, Verdict, finding_key, paired
 from kernelwatch.sass.occupancy import register_steps
 from kernelwatch.verdict.timeline import Change, Series
 
@@ -51,33 +51,27 @@ def judge_static(series: Series, config: Config) -> Iterator[Finding]:
         if change:
             for rule in RULES:
                 limit = rule.threshold(config.thresholds_for(change.case))
-                if finding := _finding(change, rule, limit, steps[index + 1 :]):
-                    yield finding
-
-
-def _worst(rule: Rule, kernels: tuple[Kernel, ...]) -> Kernel:
-    return (max if rule.lower_is_better else min)(kernels, key=rule.read)
+                for old, new in paired(change.before.target.kernels, change.after.target.kernels):
+                    if rule.read(old) != rule.read(new):
+                        yield _finding(change, old, new, rule, limit, steps[index + 1 :])
 
 
 def _finding(
-    change: Change, rule: Rule, limit: int, later: list[tuple[str, Change | None]]
-) -> Finding | None:
-    old, new = (_worst(rule, state.target.kernels) for state in (change.before, change.after))
+    change: Change,
+    old: Kernel,
+    new: Kernel,
+    rule: Rule,
+    limit: int,
+    later: list[tuple[str, Change | None]],
+) -> Finding:
     before, after = rule.read(old), rule.read(new)
-    if before == after:
-        return None
-
-    def still_harmed(step: Change | None) -> bool:
-        if step is None:
-            return False
-        return rule.harm(before, rule.read(_worst(rule, step.after.target.kernels))) >= limit
-
     verdict: Verdict = "worse" if (after > before) == rule.lower_is_better else "better"
-    regression = still_harmed(change) and not change.is_new_level
-    fix = next((commit for commit, step in later if not still_harmed(step)), None)
+    regression = rule.harm(before, after) >= limit and not change.is_new_level
+    fix = _recovery(new, lambda kernel: rule.harm(before, rule.read(kernel)) < limit, later)
+    several = len(change.after.target.kernels) > 1
     unit = "" if rule.unit == rule.metric else f" {rule.unit}"
     return Finding(
-        key=finding_key(change.case, rule.metric, *change.fingerprints),
+        key=finding_key(change.case, rule.metric + new.name * several, *change.fingerprints),
         case=change.case,
         kernel=new.name,
         arch=change.after.target.arch,
@@ -90,10 +84,31 @@ def _finding(
         after=after,
         verdict="new-level" if change.is_new_level else verdict,
         regression=regression,
-        summary=f"{rule.metric} {before} -> {after}{unit}",
+        summary=f"{rule.metric} {before} -> {after}{unit}" + f" in {new.name}" * several,
         detail=_what_occupancy_did(old, new),
         resolved_by=fix if regression else None,
     )
+
+
+def _recovery(
+    kernel: Kernel, is_well: Callable[[Kernel], bool], later: list[tuple[str, Change | None]]
+) -> str | None:
+    """The commit at which this kernel, under whatever name by then, is well again or gone."""
+    for commit, step in later:
+        if step is None:
+            return commit
+        heirs = {
+            old.name: new
+            for old, new in paired(step.before.target.kernels, step.after.target.kernels)
+        }
+        # After a change of toolchain, the step may begin with another name than the last one left.
+        heir = heirs.get(kernel.name) or next(
+            (new for _, new in paired([kernel], step.after.target.kernels)), None
+        )
+        if heir is None or is_well(heir):
+            return commit
+        kernel = heir
+    return None
 
 
 def _what_occupancy_did(old: Kernel, new: Kernel) -> str:

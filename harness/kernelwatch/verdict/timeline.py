@@ -116,7 +116,7 @@ class Timeline:
                         series[case, chip][commit] = None
             for case, measurement in snapshot.cases.items():
                 states = last.setdefault(case, {})
-                if not measurement.failure:
+                if not measurement.failure and not measurement.unseen:
                     for chip in states.keys() - {
                         _chip(measurement, t) for t in measurement.targets
                     }:

@@ -1,0 +1,1 @@
+"""Two binaries -> causes, the change in the instruction mix, and a SASS diff."""

@@ -1,0 +1,63 @@
+"""The builds of one run's commits, each made once. It needs the project's lock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from kernelwatch.pipeline.build import Build, build
+from kernelwatch.project import Project
+from kernelwatch.records import Failure
+from kernelwatch.suite.cases import KERNELS, Suite, read_suite
+from kernelwatch.suite.plans import Plans
+from kernelwatch.toolchain.compiler import Compiler
+
+
+class Builds:
+    def __init__(
+        self, project: Project, compiler: Compiler, gpu_arch: str | None, only: Sequence[str] = ()
+    ) -> None:
+        """`only` holds patterns for the cases to build; with none, all are."""
+        self._project, self._compiler, self._gpu_arch = project, compiler, gpu_arch
+        self._only = only
+        self._made: dict[str, Build] = {}
+
+    def checkout(self, commit: str) -> Path:
+        """It holds this commit until the next call."""
+        return self._project.repository.export(commit, self._project.state / "checkout")
+
+    def of(self, commit: str) -> Build:
+        if commit not in self._made:
+            tree = self.checkout(commit)
+            suite = self._chosen(read_suite(tree))
+            archs, plans = self._project.config.architectures, self._plans_that_hold(commit, suite)
+            self._made[commit] = build(tree, self._compiler, archs, self._gpu_arch, suite, plans)
+        return self._made[commit]
+
+    def _chosen(self, suite: Suite) -> Suite:
+        def wanted(name: str) -> bool:
+            """A pattern may leave off the end of the id, down to the family's name."""
+            patterns = (f"{each}{rest}" for each in self._only for rest in ("", "/*"))
+            return not self._only or any(fnmatchcase(name, pattern) for pattern in patterns)
+
+        families = (
+            replace(family, cases=tuple(case for case in family.cases if wanted(case.id)))
+            for family in suite.families
+        )
+        heads = [pattern.partition("/")[0] for pattern in self._only] or ["*"]
+        broken = {n: e for n, e in suite.broken.items() if any(fnmatchcase(n, h) for h in heads)}
+        return Suite(tuple(family for family in families if family.cases), broken)
+
+    def _plans_that_hold(self, commit: str, suite: Suite) -> dict[str, Plans]:
+        """Of the last build's, those whose family and imports are the same at this commit."""
+        if not self._made:
+            return {}
+        last, built = next(reversed(self._made.items()))
+        kept = {}
+        for family in (each for each in built.suite.families if each in suite.families):
+            plans = built.plans[family.name]
+            sound = not any(isinstance(each, Failure) for each in plans.cases.values())
+            inputs = [f"{KERNELS}/{family.name}", *plans.reads]
+            if sound and not self._project.repository.differs(last, commit, inputs):
+                kept[family.name] = plans
+        return kept

@@ -1,0 +1,40 @@
+"""Changes of fingerprint -> explanations, which are stored so that `deliver` needs no binaries."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache
+
+from kernelwatch.explain.cases import Built, around
+from kernelwatch.explain.diff import ReadSource
+from kernelwatch.explain.kernels import explain_kernels
+from kernelwatch.explain.pair import Launched
+from kernelwatch.pipeline.build import workers
+from kernelwatch.records import Explanation
+
+Fingerprints = tuple[str, str]
+
+
+def explain_changes(
+    changes: Mapping[Fingerprints, tuple[Built, Built]], sources: tuple[ReadSource, ReadSource]
+) -> tuple[Explanation, ...]:
+    """Cases that differ in size alone share their binaries, and so the work and the rows."""
+    cached = (cache(sources[0]), cache(sources[1]))
+
+    def of_kernels(pair: tuple[Built, Built]) -> list[Explanation]:
+        return list(explain_kernels(pair[0].kernels, pair[1].kernels, cached))
+
+    def binaries(pair: tuple[Built, Built]) -> object:
+        return tuple(tuple(map(_identity, side.kernels)) for side in pair)
+
+    distinct = {binaries(pair): pair for pair in changes.values()}
+    with workers() as pool:
+        done = dict(zip(distinct, pool.map(of_kernels, distinct.values()), strict=True))
+    rows: dict[Explanation, list[Fingerprints]] = defaultdict(list)
+    for change, pair in changes.items():
+        for explanation in (*done[binaries(pair)], around(*pair)):
+            rows[explanation].append(change)
+    return tuple(row.model_copy(update={"changes": tuple(rows[row])}) for row in rows)
+
+
+def _identity(kernel: Launched) -> object:
+    return kernel.cubin, kernel.code.symbol, kernel.threads, kernel.dynamic_shared_bytes
