@@ -28,14 +28,29 @@ def test_init_says_what_an_existing_asv_configuration_lacks(repo):
     assert '"plugins": [".kernelwatch.asv_plugin"]' in repo.kernelwatch("init").stdout
 
 
-def test_the_demo_without_a_gpu_files_the_registers_alone(tmp_path):
-    nights = json.loads(command(tmp_path, "demo", "d", "--json").stdout)["nights"]
+def test_the_demo_without_a_gpu_files_what_the_code_shows(tmp_path, host_compiler):
+    demo = json.loads(command(tmp_path, "demo", "d", "--slow", "--json").stdout)
+    nights = demo["nights"]
     actions = [[each["action"] for each in night["issues"]] for night in nights]
     assert actions == [[], [], [], ["opened"], ["closed"]]
-    (issue,) = LocalTracker(tmp_path / "d/.kernelwatch/issues").issues()
+    issue, *of_traps = LocalTracker(tmp_path / "d/.kernelwatch/issues").issues()
     assert issue.commit == nights[3]["commit"]["hash"] and "registers" in issue.title
     assert "timing was not measured" in issue.body
     (snapshots,) = Store(tmp_path / "d/results").snapshots.values()
     start, comment, scalar = (each.cases["copy/asserts=on/large"] for each in snapshots[:3])
     assert start == comment != scalar
+    expected = {
+        "a": ("hazard", "the copy into shared memory became async (LDGSTS), and is never awaited"),
+        "c": ("code", "a block's async copies cover only 2,048 of its 4,096 bytes"),
+        "e": ("registers", "asserts are no longer compiled in"),
+        "f": ("code", "the main loop is no longer unrolled"),
+        "g": ("hazard", "asserts are compiled in, so wgmma is serialized"),
+        "h": ("spills", "registers spill to local memory"),
+    }
+    traps = {trap["letter"]: trap for trap in demo["traps"]}
+    for letter, (metric, cause) in expected.items():
+        found = [each for each in traps[letter]["findings"] if each["metric"] == metric]
+        assert found and all(each["causes"][0].startswith(cause) for each in found), letter
+    assert [each.commit for each in of_traps] == [traps[k]["commit"]["hash"] for k in "aegh"]
+    assert [traps[letter]["note"] for letter in "bd"] == ["it takes a GPU to catch"] * 2
     assert "not an empty folder" in command(tmp_path, "demo", "d", status=2).stderr

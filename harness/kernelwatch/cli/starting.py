@@ -28,12 +28,16 @@ def demo(
         Path | None,
         typer.Argument(metavar="[DIR]", help="A new or empty folder. Default: a temporary one."),
     ] = None,
+    slow: Annotated[
+        bool, typer.Option("--slow", help="Plant the SM90 GEMM's trap too: two minutes more.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Make real edits in a scratch repository, with a nightly after each."""
-    from kernelwatch.pipeline.demo import play
+    """Make real edits and plant known traps in a scratch repository, with nightlies between."""
+    from kernelwatch.pipeline.demo import play, play_traps
     from kernelwatch.project import Project
     from kernelwatch.report.summary import issue_rows, near, render, run_rows
+    from kernelwatch.report.traps import trap_rows
 
     root = (folder or Path(tempfile.mkdtemp(prefix="kernelwatch-demo-"))).resolve()
     nights = []
@@ -44,9 +48,12 @@ def demo(
         if not as_json:
             rows = run_rows(night.ran) + issue_rows(issues)
             print(f"== Night {len(nights)}: {commit.subject}\n{render(rows)}\n", flush=True)
+    _, traps = play_traps(root, slow)
     project = Project(root)
     if as_json:
-        print_json({"repository": root, "nights": nights, "site": project.site})
+        print_json({"repository": root, "nights": nights, "traps": traps, "site": project.site})
     else:
+        print(f"== Night {len(nights) + 1}: the known traps, a commit for each")
+        print(f"{render(trap_rows(traps))}\n")
         places = [("Repository", [near(root)]), ("Issues", [near(project.issues)])]
         print(render(places + site_rows(project.site)))

@@ -1,24 +1,19 @@
 """A scratch repository with a short, eventful history. The nightlies find what they find."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_lowercase
 
-from kernelwatch.errors import InputError
+from kernelwatch.errors import InputError, MachineError
 from kernelwatch.git import git
 from kernelwatch.pipeline.nightly import Night, nightly
 from kernelwatch.pipeline.runner import UNNAMED
 from kernelwatch.pipeline.scaffold import copy_template
-from kernelwatch.project import Project
-
-
-@dataclass(frozen=True)
-class Edit:
-    subject: str
-    file: str
-    old: str
-    new: str
-
+from kernelwatch.pipeline.traps import TRAPS, Edit, Trap
+from kernelwatch.project import Project, cache_folder, wheel_folder
+from kernelwatch.records import family_of
+from kernelwatch.report.traps import Sprung
+from kernelwatch.toolchain.headers import BadPinError, HeaderLibraries
 
 _COPY, _SMOOTH = "kernels/copy/copy.cu", "kernels/smooth/smooth.cu"
 EDITS = (
@@ -58,7 +53,60 @@ def play(root: Path) -> Iterator[Night]:
     _commit(root, "Add a copy and a smoothing kernel")
     yield nightly(Project(root), UNNAMED)
     for edit in EDITS:
-        file = root / edit.file
-        file.write_text(file.read_text().replace(edit.old, edit.new))
+        edit.apply(root)
         _commit(root, edit.subject)
         yield nightly(Project(root), UNNAMED)
+
+
+def play_traps(root: Path, slow: bool) -> tuple[Night, list[Sprung]]:
+    """After `play`: a commit of sound kernels, a commit for each trap, and one nightly for all."""
+    project = Project(root)
+    left_out = {trap: why for trap in TRAPS if (why := _why_left_out(project, trap, slow))}
+    planted = [trap for trap in TRAPS if trap not in left_out]
+    for trap in planted:
+        copy_template(f"traps/kernels/{trap.family}", root / "kernels" / trap.family)
+    _commit(root, "Add the kernels for the traps")
+    commits = {}
+    for trap in planted:
+        trap.edit.apply(root)
+        _commit(root, trap.edit.subject)
+        commits[trap] = project.repository.commit("HEAD")
+    night = nightly(project, UNNAMED)
+    issues = {each.commit: each.number for each in night.delivered.issues}
+    results = []
+    for letter, trap in zip(ascii_lowercase, TRAPS, strict=False):
+        if trap in left_out:
+            results.append(
+                Sprung(letter=letter, what=trap.what, note=f"left out: {left_out[trap]}")
+            )
+            continue
+        commit = commits[trap]
+        own = [each for each in night.ran.findings if each.commit == commit.hash]
+        found = [f for f in own if f.regression] or [f for f in own if f.verdict == "suspect"]
+        (case,) = (m for m in night.ran.newest.measurements if family_of(m.case) == trap.family)
+        note = "it takes a GPU to catch" if trap.needs_a_gpu and not case.trial else None
+        results.append(
+            Sprung(
+                letter=letter,
+                what=trap.what,
+                commit=commit,
+                findings=tuple(found),
+                issue=issues.get(commit.hash),
+                note=f"skipped: {case.skipped}" if case.unseen else note,
+            )
+        )
+    return night, results
+
+
+def _why_left_out(project: Project, trap: Trap, slow: bool) -> str | None:
+    if trap.slow and not slow:
+        return "it compiles for two minutes; add --slow"
+    libraries = HeaderLibraries(
+        cache_folder() / "headers", wheel_folder(project.root, project.config)
+    )
+    for pin in trap.headers:
+        try:
+            libraries.include_dirs(pin)
+        except (MachineError, BadPinError):
+            return f"{pin} could not be fetched; KERNELWATCH_WHEELS may name a folder that has it"
+    return None

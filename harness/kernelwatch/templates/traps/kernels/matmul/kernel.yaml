@@ -1,0 +1,4 @@
+source: matmul.cu
+entry: matmul
+sizes:
+  large: {n: 1024}

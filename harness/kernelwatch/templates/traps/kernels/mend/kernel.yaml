@@ -1,0 +1,4 @@
+source: mend.cu
+entry: mend
+sizes:
+  large: {n: 4194304}

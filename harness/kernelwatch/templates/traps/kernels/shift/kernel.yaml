@@ -1,0 +1,4 @@
+source: shift.cu
+entry: shift
+sizes:
+  large: {n: 4194304}
