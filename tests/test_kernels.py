@@ -6,7 +6,7 @@ import pytest
 
 from kernelwatch.pipeline.build import build
 from kernelwatch.sass.listing import disassemble
-from support import ROOT, compiled
+from support import CASES, ROOT, compiled
 
 pytestmark = pytest.mark.xdist_group("suite")
 
@@ -25,7 +25,7 @@ def opcodes(built, case):
 
 def test_every_case_builds_with_no_spill_and_no_hazard(suite):
     _, built = suite
-    assert (len(built.measurements), built.suite.broken) == (24, {})
+    assert (len(built.measurements), built.suite.broken) == (CASES, {})
     for measurement in built.measurements.values():
         assert measurement.failures == []
         (kernel,) = measurement.targets[0].kernels

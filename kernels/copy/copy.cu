@@ -44,7 +44,8 @@ tile_copy(float const* in, float* out, int n) {
   auto target = make_tensor(make_gmem_ptr(out + first), Layout<Int<kTile>>{});
 
   copy_tile<Load>(source, shared);
-#if defined(COPY_ASYNC)
+#if defined(COPY_ASYNC) || (defined(AUTOMATIC_COPIES_ARE_ASYNC) && !defined(COPY_UNIVERSAL))
+  // CUTLASS 3.5.1 turns the default and the 128-bit atom into cp.async unasked. 4.2 does not.
   cp_async_fence();
   cp_async_wait<0>();
 #endif

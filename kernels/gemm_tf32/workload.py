@@ -1,8 +1,8 @@
 import numpy as np
 
-from kernelwatch import Input, Launch, Output
+from kernelwatch import CublasGemm, Input, Launch, Output
 
-TILE = 128  # kRows in gemm.cu
+ROWS, DEPTH = 128, 32  # kRows and kDepth in tile.cuh
 
 
 def tf32(x):
@@ -10,10 +10,13 @@ def tf32(x):
     return (x.view(np.uint32) & np.uint32(0xFFFFE000)).view(np.float32)
 
 
-def launch(m, n, k, **axes):
+def launch(m, n, k, loads, tile):
+    stages = 2 if loads == "async" else 1
+    pitch = DEPTH + 4 if tile == "padded" else DEPTH
     return Launch(
-        grid=(n // TILE, m // TILE),
+        grid=(n // ROWS, m // ROWS),
         block=128,
+        dynamic_smem=stages * 2 * ROWS * pitch * 4,
         args=[
             Input((m, k), "float32"),
             Input((n, k), "float32"),
@@ -27,4 +30,5 @@ def launch(m, n, k, **axes):
         rtol=1e-4,
         atol=1e-6 * k,
         flops=2 * m * n * k,
+        baseline=CublasGemm(transpose_b=True, tf32=True),
     )

@@ -8,7 +8,7 @@ import pytest
 
 from kernelwatch.history.store import Store
 from kernelwatch.tracker.local import LocalTracker
-from support import ROOT, command, family
+from support import CASES, LAUNCHER, ROOT, command, family, library
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
@@ -160,16 +160,39 @@ def test_stock_asv_times_kernels(repo):
     assert [each["commit"] for each in repo.json("nightly")["issues"]] == [second]
 
 
-def test_the_demo_files_the_slowdown_and_the_registers_and_not_the_comment(tmp_path):
-    nights = json.loads(command(tmp_path, "demo", "d", "--json").stdout)["nights"]
+def test_the_demo_files_each_regression_with_its_cause_and_not_the_comment(tmp_path):
+    demo = json.loads(command(tmp_path, "demo", "d", "--slow", "--json").stdout)
+    nights = demo["nights"]
     commits = [night["commit"]["hash"] for night in nights]
-    slow, heavy = LocalTracker(tmp_path / "d/.kernelwatch/issues").issues()
+    slow, heavy, *_ = LocalTracker(tmp_path / "d/.kernelwatch/issues").issues()
     assert (slow.commit, slow.state, "% slower" in slow.title) == (commits[2], "open", True)
     assert (heavy.commit, heavy.state, "registers 2" in heavy.body) == (commits[3], "closed", True)
     assert nights[1]["findings"] == []
     (snapshots,) = Store(tmp_path / "d/results").snapshots.values()
     before, after = ([m.targets for m in each.measurements] for each in snapshots[:2])
     assert before == after
+    assert "1. global loads narrowed from 128 to 32 bits" in slow.body
+    issues = {
+        each.number: each for each in LocalTracker(tmp_path / "d/.kernelwatch/issues").issues()
+    }
+    expected = {
+        "a": ("wrong result", "the copy into shared memory became async (LDGSTS), and is never"),
+        "b": ("crashes", "a global read of 16 bytes is misaligned at `kernels/shift/shift.cu:4,`"),
+        "c": ("wrong result", "a block's async copies cover only 2,048 of its 4,096 bytes"),
+        "d": (
+            "crashes",
+            "a shared write of 8 bytes is out of bounds at `kernels/reverse/reverse.cu:7",
+        ),
+        "e": ("registers", "asserts are no longer compiled in"),
+        "f": ("% slower", "the main loop is no longer unrolled"),
+        "g": ("hazard wgmma-serialized", "asserts are compiled in, so wgmma is serialized"),
+        "h": ("spills", "registers spill to local memory"),
+    }
+    for trap in demo["traps"]:
+        issue, (title, cause) = issues[trap["issue"]], expected.pop(trap["letter"])
+        assert (issue.commit, title in issue.title) == (trap["commit"]["hash"], True), issue.title
+        assert issue.body.split("\n1. ")[1].startswith(cause), issue.body
+    assert (expected, len(issues)) == ({}, 10)
 
 
 def test_every_case_of_the_suite_is_right_and_has_the_drivers_register_count(repo):
@@ -177,10 +200,11 @@ def test_every_case_of_the_suite_is_right_and_has_the_drivers_register_count(rep
     commit = repo.commit("suite", {str(p.relative_to(ROOT)): p.read_bytes() for p in sources})
     repo.kernelwatch("run", "--require-gpu")
     snapshot = repo.snapshot(commit)
-    assert len(snapshot.measurements) == 24
+    assert len(snapshot.measurements) == CASES
     for measurement in snapshot.measurements:
         assert measurement.timed and not measurement.failures, measurement.case
         (reported,) = snapshot.native_target(measurement).kernels
+        assert measurement.trial.baseline.share > 0.05, measurement.case
         assert reported.registers == measurement.trial.driver_registers, measurement.case
 
 
@@ -191,3 +215,47 @@ def test_a_slowdown_is_caught_when_the_reference_changes_with_it(repo):
     guilty = repo.commit("b", files)
     repo.kernelwatch("nightly")
     assert [(each.commit, "slower" in each.title) for each in repo.issues()] == [(guilty, True)]
+
+
+def test_a_launcher_is_checked_timed_and_rematched(repo):
+    first = repo.commit("a", library())
+    twice = LAUNCHER.replace("  negate<<<", "  for (int i = 0; i < 9; ++i) negate<<<")
+    guilty = repo.commit("b", library(source=twice))
+    repo.kernelwatch("nightly")
+    (case,) = repo.snapshot(first).measurements
+    assert case.timed and not case.failures
+    assert case.trial.driver_registers == max(each.registers for each in case.targets[0].kernels)
+    (issue,) = repo.issues()
+    assert (issue.commit, "% slower" in issue.title) == (guilty, True)
+    assert "1. the launcher's host code changed\n2. the machine code is unchanged" in issue.body
+    assert "REGRESSION: throughput" in repo.kernelwatch("compare", first, status=1).stdout
+
+
+def test_a_launcher_that_misbehaves_is_told_so(repo):
+    last = "  negate<<<4096, 256, 0, stream>>>(out);"
+    edits = {
+        "sound": last,
+        "default": last.replace(", 0, stream", ""),
+        "waits": f"{last} cudaStreamSynchronize(stream);",
+        "invalid": last.replace("256", "2048"),
+        "throws": 'throw std::runtime_error("no");',
+        "faults": last.replace("(out)", "(out + (1LL << 40))"),
+        "wrong": "",
+    }
+    files = {}
+    for name, text in edits.items():
+        files |= library(name, source="#include <stdexcept>" + LAUNCHER.replace(last, text))
+    found = trials(repo, files)
+    assert found["default"].nanoseconds > 0.9 * found["sound"].nanoseconds
+    assert "the launcher waits for the GPU" in found["waits"].failure.message
+    assert "cudaErrorInvalid" in found["invalid"].failure.message
+    assert found["throws"].failure.message == "the launcher threw: no"
+    assert "kernels/faults/total.cu:" in found["faults"].failure.diagnosis
+    assert found["wrong"].failure.kind == "wrong"
+
+
+def test_compare_says_whether_a_fault_is_new(repo):
+    repo.commit("a", copying("f", "out[i] = in[i];") | copying("old", "out[i] = 1;"))
+    repo.write(copying("f", "out[i] = in[i ^ 1];") | copying("old", "out[i] = 2;"))
+    found = json.loads(repo.kernelwatch("compare", "HEAD", "--json", status=1).stdout)["findings"]
+    assert [(each["case"], each["summary"]) for each in found] == [("f/big", "wrong result")]
