@@ -136,6 +136,7 @@ class Failure(Record):
 class Hazard(Record):
     code: str
     message: str
+    known: bool = False  # the manifest lists it, so it gets no issue
 
 
 class Limits(Record):

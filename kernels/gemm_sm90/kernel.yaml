@@ -10,7 +10,7 @@ axes:
     pingpong: {defines: {PINGPONG: 1}}
   asserts:
     off: {defines: {NDEBUG: 1}}
-    on: {}
+    on: {known_hazards: [wgmma-serialized]}  # which is what this axis is here to measure
 sizes:
   small: {m: 1024, n: 1024, k: 512}
   large: {m: 4096, n: 4096, k: 4096}

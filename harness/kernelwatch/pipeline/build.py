@@ -93,7 +93,7 @@ def build(
             if isinstance(fitted, Failure):
                 targets.append(Target(arch=arch, failure=fitted))
                 continue
-            kernels = tuple(each.kernel for each in fitted.built.kernels)
+            kernels = fitted.kernels
             targets.append(Target(arch=arch, fingerprint=fitted.fingerprint, kernels=kernels))
             result.sides[fitted.fingerprint] = fitted.side
             result.built[fitted.fingerprint] = fitted.built

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kernelwatch.explain.cases import Built
 from kernelwatch.explain.pair import Launched
 from kernelwatch.gpu.supervisor import Side
-from kernelwatch.records import Failure, digest
+from kernelwatch.records import Failure, Kernel, digest
 from kernelwatch.sass.host import Host
 from kernelwatch.sass.names import demangled, short_name
 from kernelwatch.sass.resources import Code
@@ -30,6 +30,16 @@ class Fitted:
     fingerprint: str
     built: Built
     side: Side
+
+    @property
+    def kernels(self) -> tuple[Kernel, ...]:
+        known = self.built.variant.known_hazards
+
+        def marked(kernel: Kernel) -> Kernel:
+            hazards = (h.model_copy(update={"known": h.code in known}) for h in kernel.hazards)
+            return kernel.model_copy(update={"hazards": tuple(hazards)})
+
+        return tuple(marked(each.kernel) for each in self.built.kernels)
 
 
 def readable_names(codes: Sequence[Code]) -> list[str]:

@@ -30,6 +30,7 @@ class Variant:
     architectures: tuple[str, ...] | None = None
     launcher: str | None = None  # in place of an entry: a host function, which takes nvcc
     hosted: bool = False  # it takes nvcc for its host code, though nothing will be launched
+    known_hazards: frozenset[str] = frozenset()
 
     @property
     def needs_nvcc(self) -> bool:
@@ -152,4 +153,5 @@ def _variant(tree: Path, shown: str, manifest: Manifest, values: list[Settings])
         headers=tuple(headers.values()),
         architectures=archs or manifest.architectures,
         launcher=manifest.launcher,
+        known_hazards=frozenset(code for layer in layers for code in layer.known_hazards),
     )

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -13,6 +13,7 @@ from kernelwatch.yaml_file import Architectures, OneOrMore, Section
 
 MAX_CASES = 10_000
 SIZE = "size"  # in `exclude`, unless an axis has that name
+HazardCode = Literal["async-copy-never-awaited", "shared-memory-over-limit", "wgmma-serialized"]
 SizeValue = int | float | str
 
 
@@ -95,6 +96,7 @@ class Settings(Section):
     options: Annotated[tuple[Annotated[str, AfterValidator(_option)], ...], OneOrMore] = ()
     include_dirs: Annotated[tuple[str, ...], OneOrMore] = ()
     headers: Annotated[tuple[Annotated[str, AfterValidator(normal_pin)], ...], OneOrMore] = ()
+    known_hazards: Annotated[tuple[HazardCode, ...], OneOrMore] = ()
     architectures: Architectures | None = None
 
 

@@ -61,7 +61,8 @@ def _faults(snapshot: Snapshot, timeline: Timeline) -> Iterator[tuple[Slot, Faul
         for target in measurement.targets:
             if target.failure:
                 yield Slot("build", case, target.arch), fault(target.failure)
-            for kernel, hazard in ((k, each) for k in target.kernels for each in k.hazards):
+            hazards = ((k, each) for k in target.kernels for each in k.hazards if not each.known)
+            for kernel, hazard in hazards:
                 found = Fault(f"hazard {hazard.code}", hazard.message, target, kernel=kernel.name)
                 yield Slot("hazard", case, target.arch, hazard.code), found
         native = snapshot.native_target(measurement)
