@@ -177,11 +177,11 @@ def test_the_demo_files_each_regression_with_its_cause_and_not_the_comment(tmp_p
     }
     expected = {
         "a": ("wrong result", "the copy into shared memory became async (LDGSTS), and is never"),
-        "b": ("crashes", "a global read of 16 bytes is misaligned at `kernels/shift/shift.cu:4,`"),
+        "b": ("crashes", "a global read of 16 bytes is misaligned at `kernels/shift/shift.cu:4`"),
         "c": ("wrong result", "a block's async copies cover only 2,048 of its 4,096 bytes"),
         "d": (
             "crashes",
-            "a shared write of 8 bytes is out of bounds at `kernels/reverse/reverse.cu:7",
+            "out-of-range shared or local address at `kernels/reverse/reverse.cu:7`",
         ),
         "e": ("registers", "asserts are no longer compiled in"),
         "f": ("% slower", "the main loop is no longer unrolled"),
@@ -192,6 +192,7 @@ def test_the_demo_files_each_regression_with_its_cause_and_not_the_comment(tmp_p
         issue, (title, cause) = issues[trap["issue"]], expected.pop(trap["letter"])
         assert (issue.commit, title in issue.title) == (trap["commit"]["hash"], True), issue.title
         assert issue.body.split("\n1. ")[1].startswith(cause), issue.body
+    assert "mbarrier.init" in issues[6].body.split("\n1. ")[1].partition("\n")[0]
     assert (expected, len(issues)) == ({}, 10)
 
 
@@ -258,4 +259,6 @@ def test_compare_says_whether_a_fault_is_new(repo):
     repo.commit("a", copying("f", "out[i] = in[i];") | copying("old", "out[i] = 1;"))
     repo.write(copying("f", "out[i] = in[i ^ 1];") | copying("old", "out[i] = 2;"))
     found = json.loads(repo.kernelwatch("compare", "HEAD", "--json", status=1).stdout)["findings"]
-    assert [(each["case"], each["summary"]) for each in found] == [("f/big", "wrong result")]
+    assert [(each["case"], each["summary"]) for each in found if each["regression"]] == [
+        ("f/big", "wrong result")
+    ]

@@ -1,10 +1,11 @@
 """compute-sanitizer's report of a crash, as one sentence."""
 
+import os
 import re
 from pathlib import Path, PurePosixPath
 
 from kernelwatch.errors import MachineError
-from kernelwatch.sass.listing import plain_path
+from kernelwatch.explain.diff import read_source_file
 from kernelwatch.toolchain.locate import find_program
 
 # ========= Invalid __global__ read of size 16 bytes
@@ -15,7 +16,7 @@ _WHY = re.compile(r"(?:Access|Address) .*? is (misaligned|out of bounds)")
 # =========         Device Frame: shift+0x60 in /tree/kernels/shift/shift.cu:9
 _FRAME = re.compile(r"^=+ +(?:at|Device Frame:) ?.*? in (.+):(\d+)$", re.MULTILINE)
 # =========     by thread (0,0,0) in block (3,0,0)
-_THREAD = re.compile(r"by (thread \(.*?\) in block \(.*?\))")
+_THREAD = re.compile(r"by (thread \(.*?\)) in (block \(.*?\))")
 # An error is a line, and then indented ones, of which the first says where.
 _ERROR = re.compile(r"^=+ (\S.*)\n(=+ {2,}at .*\n(?:=+ {2,}.*\n?)*)", re.MULTILINE)
 
@@ -32,19 +33,31 @@ def command(log: Path) -> list[str] | None:
     ]
 
 
-def diagnosis(report: str, tree: str) -> str | None:
-    """The first error's kind, source line and thread. `tree` is where the binary was built."""
+def diagnosis(report: str, tree: Path, shared_bytes: int | None = None) -> str | None:
+    """The first error's kind, source line and thread. `tree` has the commit's files."""
     if not (error := _ERROR.search(report)):
         return None
     title, details = error.groups()
-    what = title[0].lower() + title[1:].rstrip(".")
+    text = title[0].lower() + title[1:].rstrip(".")
     if access := _ACCESS.match(title):
         why = _WHY.search(details)
         action = " ".join(filter(None, (access[1], access[2])))
-        what = f"a {action} of {access[3]} bytes is {why[1] if why else 'invalid'}"
-    frames = [(PurePosixPath(plain_path(file)), line) for file, line in _FRAME.findall(details)]
-    own = [f"{f.relative_to(tree)}:{line}" for f, line in frames if tree and f.is_relative_to(tree)]
-    places = own or [f"{file.name}:{line}" for file, line in frames]
-    thread = _THREAD.search(details)
-    where = f" at {places[0]}" if places else ""
-    return f"{what}{where}{f', in {thread[1]}' if thread else ''}"[:400]
+        text = f"a {action} of {access[3]} bytes is {why[1] if why else 'invalid'}"
+    place, source = _place(_FRAME.findall(details), tree)
+    text += f" at {place}" * bool(place)
+    if thread := _THREAD.search(details):
+        text += f", in {thread[1]} of {thread[2]}"
+    text += f": `{source[:120]}`" * bool(source)
+    if "shared" in title and "misaligned" not in details and shared_bytes is not None:
+        text += f"; a block has {shared_bytes:,} bytes of shared memory"
+    return text[:500]
+
+
+def _place(frames: list[tuple[str, str]], tree: Path) -> tuple[str, str]:
+    """The innermost frame in the commit's own files, with its text; else the innermost of all."""
+    for file, line in frames:
+        # A cached binary names the checkout that built it, which ends as this one does.
+        _, inside, path = os.path.normpath(file).rpartition(f"/{tree.name}/")
+        if inside and (lines := read_source_file(tree / path).splitlines()):
+            return f"{path}:{line}", "".join(lines[int(line) - 1 : int(line)]).strip()
+    return next(((f"{PurePosixPath(file).name}:{line}", "") for file, line in frames), ("", ""))

@@ -32,7 +32,7 @@ class Side:
     symbol: str
     geometry: Geometry | None  # None where the launcher in `library` chooses
     library: Path | None = None
-    built_in: str = ""
+    shared_bytes: int | None = None  # of a block, where that is known for sure
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Supervisor:
                 child.receive(_EXIT_LIMIT)
             self.close()
             text = report.read_text(errors="replace") if report.exists() else ""
-        return sanitizer.diagnosis(text, side.built_in)
+        return sanitizer.diagnosis(text, self._tree, side.shared_bytes)
 
     def _request(self, arguments: Mapping[str, object], sides: list[Side]) -> Message:
         described = [

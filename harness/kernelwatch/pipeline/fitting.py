@@ -67,7 +67,8 @@ def fit(variant: Variant, plan: Plan, arch: str, compiled: Compiled) -> Fitted |
         codes = sorted(each.code.fingerprint for each in kernels)
         fingerprint = digest(arch, codes, host.fingerprint, plan.fingerprint)
     largest = max(compiled.codes, key=lambda code: code.registers)
-    side = Side(binary.path, largest.symbol, plan.geometry, binary.library, binary.built_in)
+    shared = None if host else kernels[0].shared_bytes
+    side = Side(binary.path, largest.symbol, plan.geometry, binary.library, shared)
     return Fitted(
         fingerprint, Built(variant, plan, kernels, host.fingerprint if host else None), side
     )

@@ -13,7 +13,7 @@ _MOST_FAULTS = 5
 _MOST_NAMES = 4
 _MOST_STORIES = 3  # told in full; each other gets its first cause
 # No mention, reference, link or markup can be made of these.
-_PLAIN_WORD = re.compile(r"\(?(?!www\.|GH-)[A-Z0-9][A-Z0-9'/%,.-]*[);:,]*|->|", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"\(?(?!www\.|GH-)[A-Z0-9][A-Z0-9'/%,.-]*\)?|->", re.IGNORECASE)
 
 
 def _fence(text: str, least: int) -> str:
@@ -87,8 +87,13 @@ def body(
 
 def _sentence(text: str) -> str:
     """It quotes names and paths from the commit, so a word that is not plain is set as code."""
-    words = printable(text).split(" ")
-    return " ".join(word if _PLAIN_WORD.fullmatch(word) else code(word) for word in words)
+
+    def inert(found: re.Match[str]) -> str:
+        quoted, word = found.groups()
+        return code(quoted) if quoted else word if _PLAIN_WORD.fullmatch(word) else code(word)
+
+    # A word keeps its closing punctuation outside.
+    return re.sub(r"`([^`]+)`|(\S*[^\s,;:.])", inert, printable(text))
 
 
 def _why(findings: Sequence[Finding]) -> list[str]:

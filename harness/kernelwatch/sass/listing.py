@@ -71,7 +71,7 @@ def disassemble(cubin: Path, with_lines: bool = False) -> Listing:
     return Listing(arch, plain, functions)
 
 
-def plain_path(path: str) -> str:
+def _plain_path(path: str) -> str:
     """From a line table, where a byte past ASCII stands as a backslash and three octal digits."""
     escape = re.compile(rb'\\([0-3][0-7]{2}|["\\])')
     data = escape.sub(
@@ -95,7 +95,7 @@ def _functions(text: str) -> dict[str, list[Instruction]]:
             )
             labels, announced = [], []
         elif found := _PLACE.match(line):
-            announced.append(Place(plain_path(found[1]), int(found[2])))
+            announced.append(Place(_plain_path(found[1]), int(found[2])))
         elif found := _LABEL.match(line):
             labels.append(found[1])
         elif found := _SECTION.match(line):
