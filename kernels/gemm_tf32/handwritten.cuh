@@ -23,7 +23,7 @@ struct WarpSums {
 
   __device__ void add(Tile& a, Tile& b, int row, int column) {
     unsigned const lane = threadIdx.x % 32;
-    // Rows that are a multiple of eight apart are laid out alike, so offsets between them are fixed.
+    // Rows that are a multiple of eight apart are laid out alike, at a fixed distance.
     constexpr int kSixteenRows = 16 * sizeof(a.rows[0]) / sizeof(float);
 #pragma unroll
     for (int depth = 0; depth < kDepth; depth += 8) {
@@ -38,7 +38,10 @@ struct WarpSums {
 #pragma unroll
       for (int i = 0; i < 4; ++i)
 #pragma unroll
-        for (int j = 0; j < 8; ++j) mma(sums[i][j], left[i], &right[j / 2][j % 2 * 2]);
+        for (int step = 0; step < 8; ++step) {
+          int const j = i % 2 ? 7 - step : step;  // to and fro: each MMA keeps one of its operands
+          mma(sums[i][j], left[i], &right[j / 2][j % 2 * 2]);
+        }
     }
   }
 
