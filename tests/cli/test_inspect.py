@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from kernelwatch.toolchain.locate import find_program
-from support import SOURCE, command, write
+from support import LAUNCHER, SOURCE, command, write
 
 TILED = '#include "tile.h"\n' + 'extern "C" __global__ void __launch_bounds__(128) k(float* p) {'
 TILED += "__shared__ float s[TILE]; s[threadIdx.x] = *p; __syncthreads(); *p = s[PICK]; }"
@@ -72,3 +72,41 @@ def test_bad_input(tmp_path, args, cause):
     files = {"empty.cu": "", "notes.txt": "x", "bad.cu": "x y", "bad.ptx": "x", "cut.cubin": cut}
     write(tmp_path, files)
     assert cause in command(tmp_path, "inspect", *args, status=2).stderr
+
+
+def test_each_limit_and_the_mix_of_the_whole_and_of_the_loop(tmp_path):
+    write(tmp_path, {"k.cu": SOURCE})
+    args = ["k.cu", "-DSUMS=8", "--arch", "sm_90", "--dynamic-smem", "40000"]
+    said = [
+        " ".join(line.split()) for line in command(tmp_path, "inspect", *args).stdout.splitlines()
+    ]
+    (found,) = kernels(tmp_path, *args)
+    limits = found["occupancy"]["limits"]
+    assert said[4:8] == [
+        "== total on sm_90",
+        f"Blocks that fit on an SM: 32 by blocks, 8 by warps, {limits['registers']} by registers, "
+        "5 by shared memory.",
+        f"A thread can take {48 - found['registers']} more registers at this occupancy.",
+        f"instructions whole main loop {found['loops'][0]['start']:#06x}",
+    ]
+    assert {"global loads, 32-bit 8 8", "global stores, 32-bit 1", "assert calls 1"} < set(said)
+    assert found["mix"]["counts"]["FP32"] == 2 * found["loops"][0]["counts"]["FP32"] == 16
+
+
+def test_a_file_with_host_code_goes_to_nvcc_and_its_names_are_demangled(tmp_path, host_compiler):
+    write(tmp_path, {"k.cu": "#include <vector>" + LAUNCHER})
+    found = kernels(tmp_path, "k.cu", "-DSUMS=8", "--arch", "sm_90")
+    assert {each["display_name"] for each in found} == {"total<8>", "negate"}
+    assert all(each["name"].startswith("_Z") for each in found)
+
+
+def test_against_explains_how_two_files_differ(tmp_path):
+    write(tmp_path, {"old/k.cu": "#define SUMS 16" + SOURCE, "k.cu": "#define SUMS 1" + SOURCE})
+    args = ["inspect", "k.cu", "--arch", "sm_90", "-DNDEBUG", "--against"]
+    said = command(tmp_path, *args, "old/k.cu").stdout
+    assert "== What changed in total on sm_90\n1. the main loop is no longer unrolled" in said
+    assert "@@ k.cu:9 @@ for (int j = 0; j < SUMS; ++j) sums[j] += in[i + done + j];\n- LDG" in said
+    (found,) = json.loads(command(tmp_path, *args, "old/k.cu", "--json").stdout)["explanations"]
+    assert (found["arch"], found["causes"][0]["kind"]) == ("sm_90", "less-unrolled")
+    assert "On sm_90 the machine code is the same" in command(tmp_path, *args, "k.cu").stdout
+    assert "gone.cu is not a file" in command(tmp_path, *args, "gone.cu", status=2).stderr

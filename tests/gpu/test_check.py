@@ -3,6 +3,7 @@ import pytest
 
 from kernelwatch import Input, Launch, Output
 from kernelwatch.gpu.check import WrongResultError, expected_outputs, verify
+from kernelwatch.gpu.pattern import where
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 
@@ -51,3 +52,29 @@ def test_a_custom_check_may_return_false_or_assert():
 def test_a_reference_of_the_wrong_size_is_the_workloads_fault():
     with pytest.raises(ValueError, match=r"gave float32\[3\] for an output of \(2, 3\)"):
         check(X, reference=lambda x: x[0])
+
+
+def test_a_result_that_was_written_but_wrong_says_so():
+    assert check(X + 1).endswith("should be 0.0; none was left unwritten")
+
+
+ROW, COLUMN = np.indices((96, 256))
+
+
+@pytest.mark.parametrize(
+    ("mask", "said"),
+    [
+        (COLUMN % 32 >= 16, "columns 16 to 31 of every 32"),
+        ((COLUMN % 32 >= 16) & ((ROW + COLUMN) % 97 > 0), "columns 16 to 31 of every 32"),
+        ((ROW % 48 == 47) & (COLUMN >= 200), "rows 47 of every 48 and columns 200 to 255"),
+        (ROW == 95, "rows 95"),
+        (ROW >= 0, ""),
+        (ROW == COLUMN % 96, ""),
+        (np.arange(4096) % 4 == 1, "elements 1 of every 4"),
+        (np.arange(1000) >= 768, "elements 768 to 999"),
+        (np.random.default_rng(0).random(4096) < 0.3, ""),
+        (np.indices((2, 3, 4))[1] == 2, "axis 1, indices 2"),
+    ],
+)
+def test_the_pattern_of_the_wrong_elements_is_named_where_there_is_one(mask, said):
+    assert where(np.flatnonzero(mask), mask.shape) == said

@@ -9,9 +9,12 @@ from kernelwatch.gpu import sampling
 from kernelwatch.gpu.device import Device
 from kernelwatch.gpu.supervisor import Outcome
 from kernelwatch.pipeline import runner, session
+from kernelwatch.pipeline.compare import compare
 from kernelwatch.pipeline.deliver import deliver
 from kernelwatch.pipeline.run import run
 from kernelwatch.project import Project
+from kernelwatch.records import Baseline
+from kernelwatch.report.comparison import comparison_text
 from made_up import GPU
 from support import SOURCE, family
 
@@ -27,7 +30,8 @@ class StandIn(contextlib.AbstractContextManager):
         self.calls.append("time")
         if self.full:
             return Outcome(skipped="no memory")
-        return Outcome(samples_ns=(100_000,) * 8)
+        baseline = Baseline(name="device copy", rounds=((100_000, 90_000),) * 5)
+        return Outcome(samples_ns=(100_000,) * 8, baseline=baseline)
 
     def rematch(self, arguments, before, after):
         assert before.cubin != after.cubin
@@ -152,3 +156,27 @@ def test_a_runners_summary_does_not_pass_off_anothers_timings_as_its_own(repo, g
     gpu.slowdown = 0.5
     night(repo, gpu)
     assert {each["metric"] for each in repo.json("run")["findings"]} == {"registers"}
+
+
+def test_a_slowdown_has_its_cause_and_its_share_of_the_baseline_everywhere(repo, gpu):
+    first = repo.commit("a", family() | family("calm"))
+    repo.commit("b", family(sums=1))
+    gpu.slowdown = 1.25
+    night(repo, gpu)
+    (issue,) = repo.issues()
+    assert "\n1. the main loop is no longer unrolled" in issue.body
+    assert "| % of baseline |" in issue.body and "| 90.0% of device copy |" in issue.body
+    repo.kernelwatch("publish")
+    page = (repo.root / ".kernelwatch/site/explanations.html").read_text()
+    assert "<td>90.0% of device copy</td>" in page and "suspect" not in page
+    gpu.calls.clear()
+    said = comparison_text(compare(Project(repo.root), first))
+    assert gpu.calls == ["time", "rematch"], "only the case that changed"
+    assert "GB/s), 90.0% of device copy  REGRESSION: throughput" in said
+
+
+def test_code_that_looks_worse_and_times_the_same_is_no_suspect(repo, gpu):
+    repo.commit("a", family())
+    repo.commit("b", family(sums=1))
+    night(repo, gpu)
+    assert "Suspects" not in repo.kernelwatch("run").stdout

@@ -25,10 +25,16 @@ int main() {
     cudaOccDeviceState state;
     cudaOccResult r;
     int failed = cudaOccMaxActiveBlocksPerMultiprocessor(&r, &d, &f, &state, threads, shared);
-    printf("%d\n", failed ? -1 : r.activeBlocksPerMultiprocessor);
+    printf("%d %d %d %d %d\n", failed ? -1 : r.activeBlocksPerMultiprocessor, r.blockLimitBlocks,
+           r.blockLimitWarps, r.blockLimitRegs, r.blockLimitSharedMem);
   }
 }
 """
+
+
+def as_the_calculator_says(found):
+    limits = (2**31 - 1 if blocks is None else blocks for _, blocks in found.limits)
+    return " ".join(map(str, (found.blocks_per_sm, *limits)))
 
 
 def test_it_equals_nvidias_calculator(tmp_path, host_compiler):
@@ -44,9 +50,22 @@ def test_it_equals_nvidias_calculator(tmp_path, host_compiler):
     ]
     theirs = subprocess.check_output(
         [tmp_path / "a.out"], input="\n".join(lines), text=True
-    ).split()
-    ours = [str(occupancy(f"sm_{sm}", *launch).blocks_per_sm) for sm, *launch in grid]
+    ).splitlines()
+    ours = [as_the_calculator_says(occupancy(f"sm_{sm}", *launch)) for sm, *launch in grid]
     assert [point for point, a, b in zip(grid, ours, theirs, strict=True) if a != b][:5] == []
+
+
+def test_the_registers_left_end_where_a_block_is_lost():
+    for sm, threads, registers, shared in itertools.product(
+        MULTIPROCESSORS, [32, 128, 384, 1024], range(8, 256, 5), [0, 16384]
+    ):
+        now = occupancy(f"sm_{sm}", threads, registers, shared)
+        last = registers + now.registers_left
+        at, past = (
+            occupancy(f"sm_{sm}", threads, n, shared).blocks_per_sm for n in (last, last + 1)
+        )
+        assert at == now.blocks_per_sm and (past < at or last == 255 or at == 0)
+    assert occupancy("sm_89", 128, 40, 16384).registers_left == 56
 
 
 def test_each_block_reserves_a_kibibyte():

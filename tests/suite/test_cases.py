@@ -115,3 +115,38 @@ def test_a_misspelt_manifest_is_not_passed_over(tmp_path, name):
 def test_a_folder_of_shared_files_is_no_family(tmp_path):
     write(tmp_path / "kernels", {"common/kernel.cuh": "", "common/kernel.py": "", "notes.md": ""})
     assert read_suite(tmp_path) == Suite((), {})
+
+
+AXES = HEAD + "axes: {a: {x: , y: , 32: }, b: {on: , off: }}\nsizes: {s: , l: }\n"
+
+
+def test_exclude_drops_every_case_that_a_rule_matches_in_full(tmp_path):
+    suite = read(
+        tmp_path, AXES + "exclude: [{a: [y, 32], b: on}, {a: x, size: l}, {a: y, size: s}]"
+    )
+    assert [case.id.removeprefix("f/") for case in suite.cases] == [
+        *["a=32,b=off/l", "a=32,b=off/s", "a=x,b=off/s", "a=x,b=on/s", "a=y,b=off/l"]
+    ]
+
+
+def test_an_excluded_variant_need_not_be_possible(tmp_path):
+    axes = "axes: {a: {x: {architectures: sm_80}, y: }, b: {z: {architectures: sm_90a}}}\n"
+    assert "no architecture in common" in read(tmp_path, HEAD + axes).broken["f"].cause
+    assert len(read(tmp_path, HEAD + axes + "exclude: [{a: x}]").cases) == 1
+
+
+@pytest.mark.parametrize(
+    ("manifest", "said"),
+    [
+        (AXES + "exclude: [{c: x}]", "exclude: 'c' is not one of size, a, b"),
+        (AXES + "exclude: [{a: z}]", "exclude: a is one of x, y, 32, not 'z'"),
+        (AXES + "exclude: [{b: [on, off]}]", "exclude leaves no case"),
+        (AXES + "exclude: [{}]", "expected at least one entry"),
+        (AXES + "exclude: {a: x}", "expected a list"),
+        (HEAD + "launcher: run", "not both"),
+        ("source: k.cu\nlauncher: ns::run", "'ns::run' is not the plain name"),
+        (HEAD + "known_hazards: wgmma", "'wgmma-serialized'"),
+    ],
+)
+def test_bad_exclusions_launchers_and_hazards_are_refused(tmp_path, manifest, said):
+    assert said in read(tmp_path, manifest).broken["f"].cause

@@ -27,7 +27,10 @@ _MOST_OF_A_PLACE = 6  # on each side
 _RENAMED = re.compile(r"!?\b(U?R|U?P|B)\d+\b|\.reuse|`\(.*?\)|c\[0x4\]\[\w+\]|\.L_\w+")
 # : "r"(address), "l"(source));        an asm statement's instructions belong to its last line
 _ASM_OPERANDS = re.compile(r'[:\s]*"(?:[=+]?[a-z]"\(|memory")')
-_BOOKKEEPING = (classes.OTHER, classes.INTEGER, classes.ADDRESS, "constant loads", "branches")
+_BOOKKEEPING = (
+    *(classes.OTHER, classes.INTEGER, classes.ADDRESS, classes.COMPARISONS),
+    *("constant loads", "branches"),
+)
 
 
 @dataclass(frozen=True)

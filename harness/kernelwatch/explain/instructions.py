@@ -196,10 +196,9 @@ def _length(pair: Pair) -> Iterator[Cause]:
     asserts = pair.counts(classes.ASSERTS)
     unreached = asserts[0] != asserts[1] and not pair.loops  # most of an assert never runs
     if not unreached and max(old.total, new.total) >= _MUCH_LONGER * min(old.total, new.total) + 2:
-        named = [{k: n for k, n in mix.counts.items() if k != classes.OTHER} for mix in pair.hot]
+        named = [mix.counts for mix in pair.hot]
         changed = [{k: n for k, n in a.items() if b.get(k) != n} for a, b in (named, named[::-1])]
-        text = f"{pair.hot_name} goes {old.total} -> {new.total} instructions"
-        text += f" ({_listed(*changed)})" if any(changed) else ""
+        text = f"{pair.hot_name} goes {old.total} -> {new.total} instructions ({_listed(*changed)})"
         weight = 42 if pair.loops else 22
         longer = new.total > old.total
         yield Cause(

@@ -14,6 +14,8 @@ INTEGER = "other integer"
 ASSERTS = "assert calls"
 CALLS = "other calls"
 BARRIERS = "barriers"
+MOVES = "moves"
+COMPARISONS = "comparisons and selects"
 OTHER = "other"
 
 # These are counted by width: "global loads, 128-bit".
@@ -46,16 +48,17 @@ _OTHERS = {
     "shuffles": "SHFL",
     BARRIERS: "BAR UCGABAR_WAIT",
     "mbarrier operations": "SYNCS ARRIVES",
+    COMPARISONS: "ISETP UISETP FSETP DSETP HSETP2 PLOP3 UPLOP3 FSEL FSET",
     "branches": "BRA BRX BRXU",
     CALLS: "CALL",
 }
 _CLASS = {name: label for label, names in _OTHERS.items() for name in names.split()}
-_ORDER = [*ACCESSES.values(), "MMA", *_OTHERS, ASSERTS, ADDRESS, INTEGER, OTHER]
+_ORDER = [*ACCESSES.values(), "MMA", *_OTHERS, ASSERTS, ADDRESS, INTEGER, MOVES, OTHER]
 _INTEGER = re.compile(
     r"U?(IADD3?|IADD32I|VIADD|VIADDMNMX|IMAD|IMUL|LEA|LOP3?|SHF|SHL|SHR|SEL|PRMT|SGXT|V?IMNMX|IABS)"
 )
 # MOV R7, UR5        IMAD.MOV.U32 R8, RZ, RZ, 0x4        HFMA2.MMA R13, -RZ, RZ, 0, 0
-_MOVE = re.compile(r"(U?MOV|R2UR|IMAD\.MOV)\b|(IMAD\.U32|HFMA2\S*) \w+, -?RZ, RZ,")
+_MOVE = re.compile(r"(U?MOV|R2UR|IMAD\.MOV)\b|CS2R \w+, SRZ|(IMAD\.U32|HFMA2\S*) \w+, -?RZ, RZ,")
 # HMMA.1688.F32.TF32        HGMMA.64x256x16.F32        UTCHMMA
 _MMA = re.compile(r"[A-Z]+MMA(\.\d[\dx]*)?")
 _WIDTH = re.compile(r"\.[US]?(8|16|64|128|256)(?=\.|$)")
@@ -88,7 +91,7 @@ def class_of(instruction: Instruction) -> str:
     if mma := _MMA.match(instruction.opcode):
         return mma[0]
     if is_move(instruction):
-        return OTHER
+        return MOVES
     return INTEGER if is_integer(instruction) else _CLASS.get(instruction.name, OTHER)
 
 

@@ -1,0 +1,185 @@
+"""Real edits, really compiled: the sentence that comes first for a slowdown."""
+
+import pytest
+
+from kernelwatch.explain.kernels import explain
+from kernelwatch.explain.pair import Launched, Pair
+from kernelwatch.records import Finding
+from kernelwatch.sass.resources import analyse_cached
+from kernelwatch.suite.cases import Variant
+from kernelwatch.verdict.causes import explained
+from support import write
+
+HEAD = (
+    'extern "C" __global__ void k(float const* __restrict__ in, float* __restrict__ out, int n) {\n'
+    "unsigned const i = blockIdx.x * blockDim.x + threadIdx.x;\n"
+)
+LOOP = 'float sum = 0;\n_Pragma("unroll 1") for (int j = 0; j < n; ++j) {{\n{}\n}}\nout[i] = sum;'
+ADD = "sum += in[i + j];"
+TILE = """__shared__ float s[32][{}];
+s[i / 32 % 32][i % 32] = in[i]; __syncthreads(); out[i] = s[i % 32][i / 32 % 32];"""
+STAGE = "__shared__ float s[256];\n{}\n__syncthreads(); out[i] = s[255 - threadIdx.x];"
+ASYNC = """asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.wait_all;" ::
+"r"(unsigned(__cvta_generic_to_shared(s + threadIdx.x))), "l"(in + i) : "memory");"""
+
+
+@pytest.fixture
+def explanation(compiler, tmp_path):
+    def between(old, new, arch="sm_90"):
+        sides, sources = [], []
+        for name, body in (("old", old), ("new", new)):
+            source = body if "__global__" in body else f"{HEAD}{body}\n}}"
+            write(tmp_path / name, {"k.cu": source})
+            binary = compiler.compile(compiler.prepare(tmp_path / name, Variant("k.cu", "k")), arch)
+            (code,) = analyse_cached(binary)
+            sides.append(Launched("k", code, binary.path, 256, built_in=binary.built_in))
+            sources.append(lambda path, source=source: source)
+        return explain(Pair(*sides), tuple(sources))
+
+    return between
+
+
+def causes(explanation, verdict="slower", metric="throughput", summary=""):
+    made_up = {"key": "", "case": "", "runner": "", "commit": "", "base": "", "regression": True}
+    finding = Finding(**made_up, kernel="k", metric=metric, verdict=verdict, summary=summary)
+    return explained(finding, [explanation]).causes
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_120"])
+@pytest.mark.parametrize(
+    ("old", "new", "slower", "faster"),
+    [
+        (
+            "((float4*)out)[i] = ((float4 const*)in)[i];",
+            "((float4*)out)[i] = {in[4 * i], in[4 * i + 1], in[4 * i + 2], in[4 * i + 3]};",
+            "global loads narrowed from 128 to 32 bits",
+            "global loads widened from 32 to 128 bits",
+        ),
+        (
+            LOOP.format(ADD).replace("unroll 1", "unroll 8"),
+            LOOP.format(ADD),
+            "the main loop is no longer unrolled: a pass does 1/8 of the work",
+            "the main loop is unrolled further: a pass does 8 times the work",
+        ),
+        (
+            LOOP.format(ADD).replace("unroll 1", "unroll").replace("< n", "< 24"),
+            LOOP.format(ADD).replace("< n", "< 24"),
+            "the main loop is no longer unrolled: a pass does 1/24 of the work",
+            "the main loop is unrolled completely",
+        ),
+        (
+            "out[i] = in[i];",
+            "assert(i < n); out[i] = in[i];",
+            "asserts are compiled in",
+            "asserts are no longer compiled in",
+        ),
+        (
+            LOOP.format("sum += 0.1f * in[i + j];"),
+            LOOP.format("sum += 0.1 * in[i + j];"),
+            "the main loop now has double-precision arithmetic",
+            "the main loop no longer has double-precision arithmetic",
+        ),
+        (
+            LOOP.format(ADD),
+            LOOP.format(f"{ADD} __syncthreads();"),
+            "the main loop's barriers go 0 -> 1",
+            "the main loop's barriers go 1 -> 0",
+        ),
+        (
+            LOOP.format(ADD),
+            LOOP.format("sum += in[(i ^ j) * n + (j * j >> 3) % 77];"),
+            "address arithmetic goes from",
+            "address arithmetic goes from",
+        ),
+        (
+            STAGE.format(ASYNC),
+            STAGE.format("s[threadIdx.x] = in[i];"),
+            "global memory is read by plain loads (LDG), where it was read by async copies",
+            "global memory is read by async copies (LDGSTS), where it was read by plain loads",
+        ),
+        (
+            "out[i] = in[i];",
+            "atomicAdd(out + i, in[i]);",
+            "the kernel now has atomics",
+            "the kernel no longer has atomics",
+        ),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_the_true_cause_comes_first_both_ways(explanation, arch, old, new, slower, faster):
+    assert causes(explanation(old, new, arch))[0].startswith(slower)
+    assert causes(explanation(new, old, arch), "faster")[0].startswith(faster)
+
+
+def test_an_array_that_moves_to_local_memory_is_not_called_a_spill(explanation):
+    body = """float a[64];
+    _Pragma("unroll") for (int j = 0; j < 64; ++j) a[j] = in[i + j];
+    out[i] = a[{}];"""
+    first = causes(explanation(body.format("7"), body.format("n & 63")))[0]
+    assert first.startswith("local memory goes 0 -> 256 bytes a thread, not through spills")
+
+
+def test_a_bank_conflict_is_not_in_the_code_and_no_guess_is_made(explanation):
+    found = causes(explanation(TILE.format(33), TILE.format(32)))
+    assert found[0] == "the machine code does not explain the slowdown"
+    assert "shared memory goes 4,224 -> 4,096 bytes a block" in found
+
+
+def test_code_that_looks_faster_does_not_explain_a_slowdown(explanation):
+    better = explanation(LOOP.format(ADD), LOOP.format(ADD).replace("unroll 1", "unroll 8"))
+    assert causes(better)[0] == "the machine code does not explain the slowdown"
+
+
+def test_registers_that_cost_no_occupancy_say_what_the_limit_is(explanation):
+    big = "__shared__ float s[11000]; s[i] = 0; __syncthreads(); out += int(s[n]);\n"
+    rolled = big + LOOP.format("sum += in[i + j * n];")
+    found = explanation(rolled, rolled.replace("unroll 1", "unroll 16"))
+    origin, effect = causes(found, "worse", "registers")
+    assert origin.startswith("the main loop is unrolled further")
+    assert effect.startswith("registers ")
+    assert effect.endswith("; occupancy unchanged, shared memory is the limit")
+
+
+def test_a_wrong_result_is_explained_by_what_bears_on_it_or_not_at_all(explanation):
+    sound = STAGE.format(ASYNC)
+
+    def wrong(new):
+        return causes(explanation(sound, new), "broken", "status", "wrong result")
+
+    assert wrong(sound.replace("cp.async.wait_all;", "")) == (
+        "the wait for the async copies (LDGSTS) is gone: they are never awaited",
+    )
+    assert wrong(sound.replace("__syncthreads();", "")) == ("the kernel's barriers go 1 -> 0",)
+    assert wrong(sound.replace("255 -", "254 -")) == ("the machine code does not explain this",)
+
+
+def test_the_diff_shows_what_changed_under_its_source_line(explanation):
+    found = explanation(
+        "out[i] = in[i] + n;\nout[i + 9] = 1;", "out[i] = in[i] * n;\nout[i + 9] = 1;"
+    )
+    heads = [line.split()[1] if line[0] != "@" else line for line in found.diff.splitlines()]
+    assert heads == [
+        "@@ k.cu:3 @@ out[i] = in[i] + n;",
+        "FADD",
+        "@@ k.cu:3 @@ out[i] = in[i] * n;",
+        "FMUL",
+    ]
+
+
+def test_the_diff_ignores_moved_lines_code_addresses_and_registers(explanation):
+    body = LOOP.format(f"assert(j < 99); {ADD}")
+    found = explanation(body, f"\n\nout[i + 4096] = 7;\n{body}")
+    changed = [line for line in found.diff.splitlines() if line[0] in "+-"]
+    assert any(line.startswith("+ STG") for line in changed) and len(changed) <= 6
+    assert not any(name in found.diff for name in ("LDG", "FADD", "CALL", "BRA"))
+
+
+def test_the_same_code_has_nothing_to_explain(explanation):
+    found = explanation("assert(n); out[i] = 1;", "// why\n\nassert(n); out[i] = 1;")
+    assert (found.causes, found.mix, found.diff) == ((), (), "")
+
+
+def test_a_long_diff_is_cut_and_says_so(explanation):
+    new = "\n".join(f"out[i + {j} * n] = __sinf(in[{j}]);" for j in range(40))
+    lines = explanation("out[i] = 1;", new).diff.splitlines()
+    assert len(lines) <= 33 and lines[-1].endswith("more on other lines")
