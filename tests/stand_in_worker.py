@@ -12,7 +12,15 @@ send({"unusable": "no device"} if Path("dead").exists() else {"ready": True})
 while True:
     how = receive()["arguments"]["how"]
     send({"step": "kernel", "seconds": 0.1})
-    if how == "hang":
+    if how == "baseline":
+        send(
+            {
+                "step": "kernel",
+                "seconds": 0.1,
+                "so_far": {"samples": [7], "baseline": {"name": "x"}},
+            }
+        )
+    if how in ("hang", "baseline"):
         time.sleep(60)
     if how == "die":
         os.kill(os.getpid(), 9)

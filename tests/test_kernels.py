@@ -28,7 +28,7 @@ def opcodes(built, case):
 
 
 def kernel(built, case):
-    (found,) = built.built[built.measurements[case].targets[0].fingerprint].kernels
+    (found,) = built.built[case, built.measurements[case].targets[0].fingerprint].kernels
     return found
 
 

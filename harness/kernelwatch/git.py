@@ -4,10 +4,12 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from kernelwatch.errors import InputError, MachineError
+from kernelwatch.files import write_atomically
 from kernelwatch.records import Commit
 
 # Set inside git hooks, where they would aim every command at the hook's repository and index.
@@ -50,9 +52,16 @@ class Repository:
                 "Change to the repository that holds the kernels, or make one with `git init`.",
             )
         self.root, self._git_dir = map(Path, found.stdout.splitlines())
+        self._variables: dict[str, str] = {}
+
+    def _call(self, *args: str) -> subprocess.CompletedProcess[str]:
+        return _call(self.root, *args, **self._variables)
+
+    def _git(self, *args: str, **variables: str) -> str:
+        return git(self.root, *args, **self._variables, **variables)
 
     def require_full_history(self) -> None:
-        if git(self.root, "rev-parse", "--is-shallow-repository").strip() == "true":
+        if self._git("rev-parse", "--is-shallow-repository").strip() == "true":
             raise InputError(
                 f"{self.root} is a shallow clone, so earlier commits would be missed silently.",
                 "Run `git fetch --unshallow`. With actions/checkout, set `fetch-depth: 0`.",
@@ -60,7 +69,7 @@ class Repository:
 
     def resolve(self, revision: str) -> str:
         name = f"{revision}^{{commit}}"
-        found = _call(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", name)
+        found = self._call("rev-parse", "--verify", "--quiet", "--end-of-options", name)
         if found.returncode == 0 and found.stdout.strip().isalnum():
             return found.stdout.strip()
         if revision == "HEAD":
@@ -75,8 +84,7 @@ class Repository:
 
     def history(self, newest: str, limit: int = -1) -> list[Commit]:
         """The first-parent line that ends at `newest`, oldest first."""
-        listing = git(
-            self.root,
+        listing = self._git(
             "rev-list",
             "--first-parent",
             "--encoding=UTF-8",
@@ -102,44 +110,56 @@ class Repository:
 
     def between(self, older: str, newer: str) -> set[str]:
         span = f"{self.resolve(older)}..{self.resolve(newer)}"
-        return set(git(self.root, "rev-list", "--first-parent", span, "--").split())
+        return set(self._git("rev-list", "--first-parent", span, "--").split())
 
     def fork_point(self, commit: str) -> str:
         """Its newest ancestor that HEAD has too; empty if there is none."""
-        return _call(self.root, "merge-base", "--end-of-options", commit, "HEAD").stdout.strip()
+        return self._call("merge-base", "--end-of-options", commit, "HEAD").stdout.strip()
 
     def is_abandoned(self, commit: str) -> bool:
         """No branch or tag has it, as after an amend."""
         refs = ["refs/heads", "refs/tags", "refs/remotes"]
-        return not _call(self.root, "for-each-ref", f"--contains={commit}", *refs).stdout
+        return not self._call("for-each-ref", f"--contains={commit}", *refs).stdout
 
     def differs(self, one: str, other: str, paths: Iterable[str]) -> bool:
         args = ["--literal-pathspecs", "diff-tree", "--quiet", "-r", one, other, "--", *paths]
-        return _call(self.root, *args).returncode != 0
+        return self._call(*args).returncode != 0
 
     def read(self, commit: str, path: str) -> str:
         """The text of a file at a commit; empty if there is none."""
-        return _call(self.root, "cat-file", "blob", f"{commit}:{path}").stdout
+        return self._call("cat-file", "blob", f"{commit}:{path}").stdout
 
     def has_uncommitted(self, path: str) -> bool:
-        return bool(git(self.root, "status", "--porcelain", "--untracked-files=normal", "--", path))
+        return bool(self._git("status", "--porcelain", "--untracked-files=normal", "--", path))
 
-    def commit_working_tree(self) -> str:
-        """A commit on no branch, with every file that git does not ignore, as it is now."""
+    @contextmanager
+    def working_tree(self) -> Iterator[str]:
+        """A commit of the files as they are now, less those that git ignores.
+
+        Its objects lie outside the repository, and last as long as the context.
+        """
         head = self.resolve("HEAD")
+        objects = self.root / self._git("rev-parse", "--git-path", "objects").rstrip("\n")
         who = {"NAME": "kernelwatch", "EMAIL": "compare@kernelwatch.invalid"}
-        variables = {
-            f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()
-        }
-        with tempfile.TemporaryDirectory() as scratch:
-            variables["GIT_INDEX_FILE"] = f"{scratch}/index"
+        own = {f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()}
+        with tempfile.TemporaryDirectory() as folder:
+            scratch = Path(folder)
+            write_atomically(scratch / "objects/info/alternates", os.fsencode(objects) + b"\n")
             if (self._git_dir / "index").exists():  # so that unchanged files are not read
-                shutil.copy2(self._git_dir / "index", variables["GIT_INDEX_FILE"])
-            private = ["-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}"]
-            git(self.root, *private, "add", "--all", **variables)
-            tree = git(self.root, *private, "write-tree", **variables).strip()
-        made = ["commit-tree", "--no-gpg-sign", "-p", head, "-m", "Working tree", tree]
-        return git(self.root, *made, **variables).strip()
+                shutil.copy2(self._git_dir / "index", scratch / "index")
+            own["GIT_INDEX_FILE"] = str(scratch / "index")
+            self._variables = {"GIT_OBJECT_DIRECTORY": str(scratch / "objects")}
+            try:
+                others = self._git("ls-files", "-z", "--others", "--exclude-standard").split("\0")
+                nested = [f":(exclude,literal){name}" for name in others if name.endswith("/")]
+                private = ["-c", "core.splitIndex=false", "-c", "core.looseCompression=0"]
+                private += ["-c", f"core.hooksPath={os.devnull}"]
+                self._git(*private, "add", "--all", "--", ".", *nested, **own)
+                tree = self._git(*private, "write-tree", **own).strip()
+                made = ["commit-tree", "--no-gpg-sign", "-p", head, "-m", "Working tree", tree]
+                yield self._git(*made, **own).strip()
+            finally:
+                self._variables = {}
 
     def export(self, commit: str, folder: Path) -> Path:
         """Make `folder`/tree hold exactly the commit's files. The caller owns `folder` alone.
@@ -154,9 +174,10 @@ class Repository:
         for setting in ("sparseCheckout", "splitIndex", "fsmonitor", "autocrlf", "ignoreStat"):
             private += ["-c", f"core.{setting}=false"]
         private += ["-c", f"core.hooksPath={os.devnull}"]
+        variables = self._variables | {"GIT_INDEX_FILE": str(index)}
         update = ["read-tree", "--reset", "-u", "--no-recurse-submodules", commit]
-        if _call(tree, *private, *update, GIT_INDEX_FILE=str(index)).returncode:
+        if _call(tree, *private, *update, **variables).returncode:
             index.unlink(missing_ok=True)  # damaged, or it names objects that are gone
-            git(tree, *private, *update, GIT_INDEX_FILE=str(index))
-        git(tree, *private, "clean", "-ffdxq", GIT_INDEX_FILE=str(index))
+            git(tree, *private, *update, **variables)
+        git(tree, *private, "clean", "-ffdxq", **variables)
         return tree.resolve()

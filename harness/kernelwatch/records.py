@@ -7,9 +7,10 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
+from itertools import product
 from statistics import fmean, median
 from typing import Literal, Protocol, TypeVar
 
@@ -18,6 +19,7 @@ from pydantic import BaseModel, ConfigDict
 from kernelwatch.architectures import native
 
 Dim3 = tuple[int, int, int]
+Changed = tuple[str, str, str]  # a case, and its fingerprints before and after
 Limit = Literal["blocks", "warps", "registers", "shared_memory"]
 FailureKind = Literal["manifest", "workload", "compile", "wrong", "crash", "hang"]
 Metric = Literal["throughput", "registers", "occupancy", "spills", "hazard", "status", "code"]
@@ -58,22 +60,36 @@ class _Named(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def registers(self) -> int: ...
+
 
 Named = TypeVar("Named", bound=_Named)
 
 
 def paired(before: Sequence[Named], after: Sequence[Named]) -> list[tuple[Named, Named]]:
-    """Two binaries' kernels: by name, then by template, and then a last one with a last one."""
-    old, new = list(before), list(after)
-    pairs = []
-    keys: list[Callable[[str], str]] = [str, lambda name: name.partition("<")[0]]
-    for key in keys:
-        for each in list(new):
-            if partner := next((o for o in old if key(o.name) == key(each.name)), None):
-                pairs.append((partner, each))
-                old.remove(partner)
-                new.remove(each)
-    return [*pairs, (old[0], new[0])] if len(old) == len(new) == 1 else pairs
+    """Two binaries' kernels: by name, and then within a template. A sole one is always itself."""
+    if len(before) == len(after) == 1:
+        return [(before[0], after[0])]
+    named = {each.name: each for each in before}
+    pairs = [(named.pop(each.name), each) for each in after if each.name in named]
+    unnamed = [each for each in after if all(each is not new for _, new in pairs)]
+    for template in dict.fromkeys(each.name.partition("<")[0] for each in unnamed):
+        old, new = (
+            sorted(
+                (k for k in side if k.name.partition("<")[0] == template), key=lambda k: k.registers
+            )
+            for side in (named.values(), unnamed)
+        )
+        # By rank, or else the nearest, so that a wrong guess cannot make a rise out of none.
+        while old and new:
+            nearest = min(
+                product(old, new), key=lambda two: abs(two[0].registers - two[1].registers)
+            )
+            pairs.append(pair := (old[0], new[0]) if len(old) == len(new) else nearest)
+            old.remove(pair[0])
+            new.remove(pair[1])
+    return pairs
 
 
 class Record(BaseModel):
@@ -169,6 +185,7 @@ class Kernel(Record):
     occupancy: Occupancy
     hazards: tuple[Hazard, ...] = ()
     advisories: tuple[str, ...] = ()
+    assumed_block: int | None = None  # the threads behind `occupancy`, where no one declared them
 
     @property
     def spill_bytes(self) -> int:
@@ -316,7 +333,7 @@ class Rematch(Stored):
 
 
 class Cause(Record):
-    """One difference between two binaries, as a sentence. The kinds are in docs/explanations.md."""
+    """One difference between two binaries, as a sentence. See docs/explanations.md."""
 
     kind: str
     text: str
@@ -332,9 +349,9 @@ class MixRow(Record):
 
 
 class Explanation(Record):
-    """How one kernel differs across each of `changes`, which are pairs of fingerprints."""
+    """How one kernel differs across each of `changes`."""
 
-    changes: tuple[tuple[str, str], ...] = ()
+    changes: tuple[Changed, ...] = ()
     kernel: str | None = None  # None: the launch or the launcher, which all kernels share
     causes: tuple[Cause, ...] = ()
     mix: tuple[MixRow, ...] = ()

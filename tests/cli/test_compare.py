@@ -20,13 +20,13 @@ def test_the_working_tree_is_judged_with_its_causes_and_left_as_it_was(repo):
         "",
         "== Why total/big: registers N -> N on sm_90",
         "1. the main loop is unrolled further: a pass does 8 times the work "
-        "(global loads 8 -> N, FP32 8 -> N)",
+        "(global loads 8 -> N; FP32 8 -> N)",
     ]
     assert "@@ kernels/total/total.cu:10 @@" in said
-    assert lines[-1] == "1 case regressed; 3 changed, 1 unchanged."
+    assert lines[-1] == "1 case regressed; 3 listed, 1 unchanged."
     assert (repo.git("status", "--porcelain"), repo.git("for-each-ref")) == state
     assert not (repo.root / "results").exists() and repo.issues() == []
-    assert "No regression; 0 changed, 1 unchanged." in (
+    assert "No regression; 0 listed, 1 unchanged." in (
         repo.kernelwatch("compare", "HEAD", "--case", "calm").stdout
     )
 
@@ -51,7 +51,7 @@ def test_a_fault_is_a_regression_only_if_it_is_new(repo):
     said = repo.kernelwatch("compare", "HEAD", status=1).stdout
     assert "REGRESSION: does not compile" in said and 'identifier "nothing" is undefined' in said
     repo.commit("b")
-    assert "No regression" in repo.kernelwatch("compare", "HEAD").stdout
+    assert "still broken\n\nNo regression" in repo.kernelwatch("compare", "HEAD").stdout
 
 
 def test_comparing_nothing_is_an_error(repo):
@@ -59,9 +59,26 @@ def test_comparing_nothing_is_an_error(repo):
     assert "Neither side has a family" in repo.kernelwatch("compare", "HEAD", status=2).stderr
     repo.write(family())
     assert (
-        "No case matches x" in repo.kernelwatch("compare", "HEAD", "--case", "x", status=2).stderr
+        "No case matches x"
+        in repo.kernelwatch("compare", "HEAD", "--case", "total", "--case", "x", status=2).stderr
     )
     assert "'nope' is unknown" in repo.kernelwatch("compare", "nope", status=2).stderr
     repo.write(family("bad", manifest="entri: x"))
     assert "unknown key 'entri'" in repo.kernelwatch("compare", "HEAD", status=2).stderr
     repo.kernelwatch("compare", "HEAD", "--case", "total")
+
+
+def test_it_adds_nothing_to_the_repository_and_passes_over_nested_ones(repo):
+    repo.commit("a", family())
+    repo.write(family(sums=4) | {"profile.bin": "x" * 100_000})
+    repo.git("init", "--quiet", "vendor/empty")
+    objects = repo.git("count-objects")
+    assert "1 listed" in repo.kernelwatch("compare", "HEAD").stdout
+    assert repo.git("count-objects") == objects
+    repo.kernelwatch("nightly")
+
+
+def test_mending_a_manifest_is_no_error(repo):
+    repo.commit("a", family(manifest="entri: x"))
+    repo.write(family())
+    assert "No regression" in repo.kernelwatch("compare", "HEAD").stdout

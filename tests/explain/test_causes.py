@@ -3,7 +3,7 @@
 import pytest
 
 from kernelwatch.explain.kernels import explain
-from kernelwatch.explain.pair import Launched, Pair
+from kernelwatch.explain.pair import Launched
 from kernelwatch.records import Finding
 from kernelwatch.sass.resources import analyse_cached
 from kernelwatch.suite.cases import Variant
@@ -34,7 +34,7 @@ def explanation(compiler, tmp_path):
             (code,) = analyse_cached(binary)
             sides.append(Launched("k", code, binary.path, 256, built_in=binary.built_in))
             sources.append(lambda path, source=source: source)
-        return explain(Pair(*sides), tuple(sources))
+        return explain(*sides, tuple(sources))
 
     return between
 
@@ -111,11 +111,78 @@ def test_the_true_cause_comes_first_both_ways(explanation, arch, old, new, slowe
     assert causes(explanation(new, old, arch), "faster")[0].startswith(faster)
 
 
+STRIDE = "for (int j = i; j < n; j += 4096) {{\n{}\n}}"
+TWO_LOOPS = LOOP.format(ADD) + '\n_Pragma("unroll 1") for (int j = 0; j < n; ++j)\nout[j] = VALUE;'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "first", "untrue"),
+    [
+        (
+            LOOP.format(ADD),
+            LOOP.format("sum += in[i + j] + in[i + j + n];"),
+            "the main loop's global loads go 1 -> 2",
+            "unrolled",
+        ),
+        (
+            LOOP.format(ADD),
+            LOOP.format(ADD).replace("= sum;", "= logf(sum) + tanhf(sum) + expf(sum);"),
+            "the code outside the main loop goes",
+            "gone",
+        ),
+        (
+            "out[i] = __sinf(in[i]);",
+            "out[i] = sinf(in[i]);",
+            "the kernel now calls a full-range sine or cosine",
+            "double-precision",
+        ),
+        (
+            "out[i] = in[i];",
+            'if (n < 0) printf("%d", n); out[i] = in[i];',
+            "the kernel now calls printf",
+            "local memory",
+        ),
+        (
+            "((float4*)out)[i] = ((float4 const*)in)[i];",
+            "float4 v = ((float4 const*)in)[i]; for (int j = 1; j < 6; ++j) v.x *= in[j * n];"
+            "((float4*)out)[i] = v;",
+            "the kernel's global loads go 1 -> 6",
+            "narrowed",
+        ),
+        (
+            HEAD + "for (int j = 0; j < 8; ++j) out[i + j] = in[i + j] + in[0];}",
+            HEAD.replace(" __restrict__", "")
+            + "for (int j = 0; j < 8; ++j) out[i + j] = in[i + j] + in[0];}",
+            "global loads are no longer read-only (LDG.CONSTANT)",
+            "slightly",
+        ),
+        (
+            STRIDE.format("out[j] = 2 * in[j];"),
+            STRIDE.format("assert(in[j + 1] > 0);\nout[j] = 2 * in[j];"),
+            "asserts are compiled in",
+            "gone",
+        ),
+        (
+            TWO_LOOPS.replace("VALUE", "in[j] * 0.1f"),
+            TWO_LOOPS.replace("VALUE", "in[j] * 0.1"),
+            "the main loop now has double-precision arithmetic",
+            "stores go",
+        ),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_lookalike_is_not_named_as_the_cause(explanation, old, new, first, untrue):
+    found = explanation(old, new)
+    assert causes(found)[0].startswith(first)
+    assert not any(untrue in cause.text for cause in found.causes)
+
+
 def test_an_array_that_moves_to_local_memory_is_not_called_a_spill(explanation):
     body = """float a[64];
     _Pragma("unroll") for (int j = 0; j < 64; ++j) a[j] = in[i + j];
-    out[i] = a[{}];"""
-    first = causes(explanation(body.format("7"), body.format("n & 63")))[0]
+    _Pragma("unroll 1") for (int j = 0; j < n; ++j) a[{}] += in[j];
+    _Pragma("unroll") for (int j = 0; j < 64; ++j) out[i + j * n] = a[j];"""
+    first = causes(explanation(body.format("7"), body.format("j & 63")))[0]
     assert first.startswith("local memory goes 0 -> 256 bytes a thread, not through spills")
 
 

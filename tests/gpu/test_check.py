@@ -55,7 +55,7 @@ def test_a_reference_of_the_wrong_size_is_the_workloads_fault():
 
 
 def test_a_result_that_was_written_but_wrong_says_so():
-    assert check(X + 1).endswith("should be 0.0; none was left unwritten")
+    assert check(X + 1).endswith("should be 0.0; each was written to")
 
 
 ROW, COLUMN = np.indices((96, 256))

@@ -228,7 +228,10 @@ def test_a_launcher_is_checked_timed_and_rematched(repo):
     assert case.trial.driver_registers == max(each.registers for each in case.targets[0].kernels)
     (issue,) = repo.issues()
     assert (issue.commit, "% slower" in issue.title) == (guilty, True)
-    assert "1. the launcher's host code changed\n2. the machine code is unchanged" in issue.body
+    assert (
+        "1. the launcher's compiled host code differs\n2. the machine code is unchanged"
+        in issue.body
+    )
     assert "REGRESSION: throughput" in repo.kernelwatch("compare", first, status=1).stdout
 
 

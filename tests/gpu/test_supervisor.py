@@ -42,3 +42,10 @@ def test_a_worker_that_cannot_start_blames_the_machine(time_case, tmp_path):
     (tmp_path / "dead").touch()
     with pytest.raises(MachineError, match="The GPU worker did not start: no device"):
         time_case("fine")
+
+
+def test_a_baseline_that_hangs_is_no_fault_of_the_case(time_case):
+    outcome = time_case("baseline")
+    assert (outcome.samples_ns, outcome.failure) == ((7,), None)
+    assert outcome.baseline.problem == "still running after its 0.1 s limit"
+    assert time_case("fine").samples_ns

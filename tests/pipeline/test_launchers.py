@@ -40,7 +40,8 @@ def test_the_fingerprint_covers_the_host_code_and_not_comments_or_paths(compiler
     [
         (", int count, cudaS", ", long count, cudaS", "", "less the stream, are [8, 8, 8] bytes"),
         ("stream) {", "stream, int) {", "", "'run': the launcher's last parameter must be a cudaS"),
-        ("void run", "void walk", "", "total.cu: 'run': the launcher must be one host function"),
+        ("void run", "void walk", "", "total.cu: 'run': there is no such function at global scope"),
+        ("int count, cudaS", "int& count, cudaS", "", "must take its parameters by value"),
         ("void run", "bool run", "", "must return void, or an integer or enum that is 0"),
         ("*= -1", "*= minus", "", 'kernels/total/total.cu(19): error: identifier "minus"'),
         (
@@ -95,3 +96,36 @@ def test_without_nvcc_the_reason_names_it(monkeypatch, cache, tmp_path):
     write(tmp_path, library())
     built = build(tmp_path, Compiler(find_installation(None), cache), ("sm_90",), None)
     assert "it needs the nvcc of CUDA 1" in built.measurements["total/big"].skipped
+
+
+def test_a_commit_that_was_skipped_for_want_of_nvcc_is_judged_once_it_is_back(repo, monkeypatch):
+    repo.commit("a", library())
+    repo.kernelwatch("nightly")
+    guilty = repo.commit("b", library(sums=64))
+    with monkeypatch.context() as broken:
+        broken.setenv("NVCC_CCBIN", "no-such-g++")
+        repo.kernelwatch("nightly")
+        refused = repo.kernelwatch("compare", "HEAD~1", status=3)
+    assert "No case could be built: nvcc needs a host compiler" in refused.stderr
+    repo.commit("c")
+    repo.kernelwatch("nightly")
+    assert [each.commit for each in repo.issues()] == [guilty]
+
+
+def test_two_kernels_that_swap_their_code_are_a_change(compiler, tmp_path):
+    both = LAUNCHER.replace("  negate<<<", "  total<64><<<1, 1>>>(in, out, 0);\n  negate<<<")
+    both = both.replace("<int kSums>", "<int kName>")
+    both = both.replace("  float sums[", "  constexpr int kSums = PICK;\n  float sums[")
+    plain, swapped = (
+        target(compiler, tmp_path, library(source=both.replace("PICK", pick)))
+        for pick in ("kName", "72 - kName")
+    )
+    assert plain.fingerprint != swapped.fingerprint
+
+
+def test_a_block_that_is_only_assumed_cannot_lose_occupancy(repo):
+    repo.commit("a", library())
+    repo.write(
+        library(source=LAUNCHER.replace("void negate", "void __launch_bounds__(768) negate"))
+    )
+    assert repo.json("compare", "HEAD")["findings"] == []

@@ -30,7 +30,7 @@ def test_the_summary_and_filing_nothing_twice(repo):
         f"Regressions  {guilty[:8]} Unroll",
         "               total/big: registers A -> B on sm_90",
         "               why: the main loop is unrolled further: a pass does 8 times the work "
-        "(global loads A -> B, FP32 A -> B)",
+        "(global loads A -> B; FP32 A -> B)",
         "Issues       opened .kernelwatch/issues/1.md: "
         f"total/big: registers A -> B on sm_90 ({guilty[:8]})",
         "Site         .kernelwatch/site; to see it: "

@@ -68,7 +68,9 @@ def compare(
 
     found = compare(Project(Path.cwd()), older, newer, case or (), require_gpu)
     if as_json:
-        print_json({"timing_measured": found.why_no_gpu is None, "findings": found.findings})
+        skipped = {each.case: each.skipped for each in found.after.measurements if each.skipped}
+        timed = found.why_no_gpu is None
+        print_json({"timing_measured": timed, "skipped": skipped, "findings": found.findings})
     else:
         print(comparison_text(found))
     if found.regressions:

@@ -33,12 +33,12 @@ def _launch(before: Built, after: Built) -> Iterator[Cause]:
     if changes:
         yield Cause(kind="launch", text=f"the launch changed: {', '.join(changes)}")
     if before.host_fingerprint != after.host_fingerprint:
-        yield Cause(kind="launcher", text="the launcher's host code changed")
+        yield Cause(kind="launcher", text="the launcher's compiled host code differs")
     if before.plan.work != after.plan.work:
         yield Cause(kind="inputs", text="the workload's buffers, scalars or declared work changed")
     elif old == new and before.plan.fingerprint != after.plan.fingerprint:
         yield Cause(kind="workload", text="the workload changed")
-    codes = (sorted(each.code.fingerprint for each in side.kernels) for side in (before, after))
+    codes = ([each.code.fingerprint for each in side.kernels] for side in (before, after))
     if next(codes) == next(codes):
         yield Cause(kind="same-code", text="the machine code is unchanged")
 

@@ -5,71 +5,79 @@ from collections.abc import Iterator, Mapping
 from kernelwatch.explain.pair import Pair
 from kernelwatch.records import Cause
 from kernelwatch.sass import classes
-from kernelwatch.sass.mix import Mix
+from kernelwatch.sass.mix import TRIGONOMETRY, LoopMix
 
 # A copy that only turns async keeps its width, so LDG and LDGSTS are compared as one.
-_WIDTHS = (
-    ("global loads", (classes.GLOBAL_LOADS, classes.ASYNC_COPIES), 80),
-    ("global stores", (classes.GLOBAL_STORES,), 75),
-    ("shared loads", (classes.SHARED_LOADS,), 55),
-    ("shared stores", (classes.SHARED_STORES,), 40),
+_ACCESSES = (  # and the weights of a change of width, and of amount
+    ("global loads", (classes.GLOBAL_LOADS, classes.ASYNC_COPIES), 80, 64),
+    ("global stores", (classes.GLOBAL_STORES,), 75, 63),
+    ("shared loads", (classes.SHARED_LOADS,), 55, 44),
+    ("shared stores", (classes.SHARED_STORES,), 40, 43),
 )
-_COSTLY = (  # what is named when it appears in, or leaves, the code that runs most
-    ("fp64", "FP64", "double-precision arithmetic", 82),
-    ("atomics", classes.ATOMICS, "atomics", 65),
-    ("calls", classes.CALLS, "function calls, such as a division's", 52),
-)
-_SAME_FACTOR = 1.3  # the most that two kinds of work may differ in how much they grew
-_MUCH_LONGER = 1.15
+_OTHER_WAYS = {  # where one of these comes or goes, _paths tells the story
+    "global loads": classes.GENERIC_LOADS,
+    "global stores": classes.GENERIC_STORES,
+    "shared loads": classes.LDSM,
+    "shared stores": classes.ASYNC_COPIES,
+}
+_MUCH_MORE = 1.15
 
 
 def causes(pair: Pair) -> Iterator[Cause]:
-    unrolling = _unrolling(pair)
-    if unrolling:
-        yield unrolling
-    for find in (_tensor_cores, _widths, _paths, _costly, _addressing):
+    for find in (_unrolling, _tensor_cores, _accesses, _read_only, _paths, _costly, _calls):
         yield from find(pair)
-    if not unrolling:
+    yield from _staging(pair)
+    yield from _addressing(pair)
+    if not pair.is_unrolled_otherwise:
         yield from _barriers(pair)
         yield from _length(pair)
 
 
-def _listed(work: Mapping[str, int], other: Mapping[str, int]) -> str:
-    largest = sorted(
-        {**work, **other}, key=lambda kind: -abs(work.get(kind, 0) - other.get(kind, 0))
-    )
-    return ", ".join(f"{kind} {work.get(kind, 0)} -> {other.get(kind, 0)}" for kind in largest[:3])
+def _listed(old: Mapping[str, int], new: Mapping[str, int]) -> str:
+    """The three counts that changed most."""
+    changes = {kind: abs(old.get(kind, 0) - new.get(kind, 0)) for kind in (*old, *new)}
+    largest = sorted(filter(changes.get, changes), key=lambda kind: -changes[kind])
+    return "; ".join(f"{kind} {old.get(kind, 0)} -> {new.get(kind, 0)}" for kind in largest[:3])
 
 
-def _shrunk_by(more: Mix, less: Mix) -> float:
-    """The one factor by which every kind of work shrank, or 1."""
-    counts = [more.work.get(kind, 0) / count for kind, count in less.work.items()]
-    # Rolled up, adjacent accesses no longer merge into wide ones, so bytes tell the factor.
-    amounts = [
-        more.bytes_by_width(kind).total() / moved
-        if (moved := less.bytes_by_width(kind).total())
-        else count
-        for kind, count in zip(less.work, counts, strict=True)
-    ]
-    left_outside = sum(n for kind, n in more.work.items() if kind not in less.work)
-    if not counts or min(counts) < 2 or left_outside * 4 > sum(more.work.values()):
-        return 1
-    return next((min(f) for f in (amounts, counts) if min(f) * _SAME_FACTOR >= max(f)), 1)
+def _share(scale: float) -> str:
+    return f"{scale:.0f} times the work" if scale > 1 else f"1/{1 / scale:.0f} of the work"
 
 
-def _unrolling(pair: Pair) -> Cause | None:
-    old_loop, new_loop = pair.before.code.profile.main_loop, pair.after.code.profile.main_loop
-    old, new = old_loop or pair.whole[0], new_loop or pair.whole[1]
-    work = _listed(old.work, new.work)
-    if new_loop and (factor := _shrunk_by(old, new)) >= 2:
+def _for_the_work(pair: Pair) -> str:
+    scale = pair.focus.scale
+    return "" if 0.6 < scale < 1.5 else f", for {_share(scale)}"
+
+
+def _growth(pair: Pair, old: float, new: float) -> int:
+    """1 if it is much more for the same work, -1 if it is much less, or else 0."""
+    old *= pair.focus.scale
+    return (new > old * _MUCH_MORE) - (new * _MUCH_MORE < old)
+
+
+def _unrolling(pair: Pair) -> Iterator[Cause]:
+    focus = pair.focus
+    old, new = focus.mixes
+    kinds = old.work.keys() & new.work.keys()
+    counts = _listed(*({k: n for k, n in mix.work.items() if k in kinds} for mix in (old, new)))
+    work = f"{_share(focus.scale)} ({counts})" if counts else _share(focus.scale)
+    if pair.is_unrolled_otherwise and focus.scale < 1:
         how = "no longer unrolled" if min(new.work.values()) == 1 else "unrolled less"
-        text = f"the main loop is {how}: a pass does 1/{factor:.0f} of the work ({work})"
-        return Cause(kind="less-unrolled", text=text, weight=85)
-    if old_loop and (factor := _shrunk_by(new, old)) >= 2:
-        how = "unrolled further" if new_loop else "unrolled completely"
-        text = f"the main loop is {how}: a pass does {factor:.0f} times the work ({work})"
-        return Cause(kind="more-unrolled", text=text, weight=-85)
-    return None
+        yield Cause(
+            kind="less-unrolled",
+            text=f"{focus.name} is {how}: a pass does {work}",
+            weight=85 if focus.scale < 0.4 else 48,
+        )
+    elif pair.is_unrolled_otherwise:
+        how = "unrolled further" if isinstance(new, LoopMix) else "unrolled completely"
+        yield Cause(
+            kind="more-unrolled",
+            text=f"{focus.name} is {how}: a pass does {work}",
+            weight=-85 if focus.scale > 2.5 else -48,
+        )
+    elif not 0.25 < focus.scale < 4:  # with no line of source to tell why
+        kind, weight = ("less-unrolled", 45) if focus.scale < 1 else ("more-unrolled", -45)
+        yield Cause(kind=kind, text=f"a pass of {focus.name} does {work}", weight=weight)
 
 
 def _tensor_cores(pair: Pair) -> Iterator[Cause]:
@@ -79,17 +87,18 @@ def _tensor_cores(pair: Pair) -> Iterator[Cause]:
     elif new and not old:
         yield Cause(kind="mma", text=f"the tensor cores are now used ({new})", weight=-95)
     elif old and new and old != new:
-        counts = pair.hot[0].mmas.get(old, 0), pair.hot[1].mmas.get(new, 0)
-        text = f"{pair.hot_name} multiplies by {counts[1]} {new}, where it had {counts[0]} {old}"
-        sizes = _mma_size(old), _mma_size(new)
+        was, now = _mma_size(old), _mma_size(new)
+        weight = 83 * ((now < was) - (now > was)) if was and now else 0
         yield Cause(
-            kind="mma", text=text, weight=83 * ((sizes[1] < sizes[0]) - (sizes[1] > sizes[0]))
+            kind="mma", text=f"the tensor-core instruction goes {old} -> {new}", weight=weight
         )
 
 
 def _mma_size(label: str) -> int:
-    """m * n * k, from HGMMA.64x256x16 or HMMA.1688."""
-    shape = label.partition(".")[2]
+    """m * n * k, from HGMMA.64x256x16 or HMMA.1688; 0 if the name has none."""
+    shape = label.rpartition(".")[2]
+    if not shape[0].isdigit():
+        return 0
     if "x" in shape:
         m, n, k = map(int, shape.split("x"))
         return m * n * k
@@ -97,23 +106,50 @@ def _mma_size(label: str) -> int:
     return m * 8 * int(shape.removeprefix(f"{m}8") or 0)
 
 
-def _widths(pair: Pair) -> Iterator[Cause]:
-    for what, kinds, weight in _WIDTHS:
-        in_loops = pair.loops and all(mix.count(*kinds) for mix in pair.loops)
-        moved = [mix.bytes_by_width(*kinds) for mix in (pair.hot if in_loops else pair.whole)]
-        if not all(moved):
-            continue
-        if pair.loops and not in_loops:
-            weight //= 2
-        # The width that carries most bytes, so that the handling of a remainder does not count.
-        old, new = (max(each, key=lambda bits: (each[bits], bits)) for each in moved)
-        if new < old:
-            text = f"{what} narrowed from {old} to {new} bits"
-            yield Cause(kind="narrower", text=text, weight=weight)
-        elif new > old:
+def _accesses(pair: Pair) -> Iterator[Cause]:
+    for what, kinds, of_width, of_amount in _ACCESSES:
+        old, new = (mix.bytes_by_width(*kinds) for mix in pair.hot)
+        growth, scale = _growth(pair, old.total(), new.total()), pair.focus.scale
+        other_way = _OTHER_WAYS[what]
+        replaced = len(set(map(bool, pair.counts(other_way)))) > 1
+        if growth and not pair.is_unrolled_otherwise and not replaced:
+            counts = pair.hot_counts(*kinds)
+            text = f"{pair.hot_name}'s {what} go {counts[0]} -> {counts[1]}"
+            text += f" ({old.total()} -> {new.total()} bytes a thread){_for_the_work(pair)}"
             yield Cause(
-                kind="wider", text=f"{what} widened from {old} to {new} bits", weight=-weight
+                kind="traffic",
+                text=text,
+                weight=growth * of_amount if growth > 0 or pair.focus.is_proven else 0,
             )
+        if not (old and new) and pair.focus.is_loop:
+            old, new = (mix.bytes_by_width(*kinds) for mix in pair.whole)
+            of_width, scale = of_width // 2, 1
+        if old and new:
+            # The width that carries most bytes, so that the handling of a remainder does not count.
+            was, now = (max(each, key=lambda bits: (each[bits], bits)) for each in (old, new))
+            if was != now and new[was] < old[was] * scale:
+                kind, verb = ("narrower", "narrowed") if now < was else ("wider", "widened")
+                text = f"{what} {verb} from {was} to {now} bits"
+                yield Cause(kind=kind, text=text, weight=of_width if now < was else -of_width)
+
+
+def _read_only(pair: Pair) -> Iterator[Cause]:
+    """Without it, ptxas must assume that a store changes what is loaded next."""
+    old, new = (mix.read_only_loads for mix in pair.whole)
+    loads = pair.counts(classes.GLOBAL_LOADS)
+    tables = {TRIGONOMETRY in mix.calls for mix in pair.whole}  # a sine reads its own that way
+    if all(loads) and bool(old) != bool(new) and len(tables) == 1:
+        text = f"global loads are {'now' if new else 'no longer'} read-only (LDG.CONSTANT)"
+        weight = (
+            65
+            if _growth(pair, *pair.hot_counts(classes.GLOBAL_LOADS)) == (1 if old else -1)
+            else 30
+        )
+        yield Cause(
+            kind="read-only",
+            text=f"{text}, which takes const and __restrict__, or __ldg",
+            weight=weight if old else -weight,
+        )
 
 
 def _paths(pair: Pair) -> Iterator[Cause]:
@@ -142,9 +178,21 @@ def _paths(pair: Pair) -> Iterator[Cause]:
             yield Cause(kind=kind, text=text, weight=weight if slower else -weight)
 
 
+def _staging(pair: Pair) -> Iterator[Cause]:
+    staged = [mix.count(classes.SHARED_LOADS, classes.LDSM) >= 8 for mix in pair.hot]
+    used = [side.shared_bytes > 0 for side in (pair.before, pair.after)]
+    if staged == used and used[0] != used[1] and all(pair.hot_counts(classes.GLOBAL_LOADS)):
+        text = f"{pair.hot_name} {'now' if used[1] else 'no longer'} works from shared memory"
+        yield Cause(kind="staging", text=text, weight=-70 if used[1] else 70)
+
+
 def _costly(pair: Pair) -> Iterator[Cause]:
-    for kind, label, words, weight in _COSTLY:
-        old, new = pair.hot_counts(label)
+    # The slow path of a sine has a double-precision product, which next to no argument reaches.
+    doubles = [max(0, mix.count("FP64") - 2 * mix.calls.get(TRIGONOMETRY, 0)) for mix in pair.hot]
+    for kind, (old, new), words, weight in (
+        ("fp64", doubles, "double-precision arithmetic", 82),
+        ("atomics", pair.hot_counts(classes.ATOMICS), "atomics", 66),
+    ):
         if bool(old) != bool(new):
             text = (
                 f"{pair.hot_name} {'now has' if new else 'no longer has'} {words} ({old} -> {new})"
@@ -152,13 +200,26 @@ def _costly(pair: Pair) -> Iterator[Cause]:
             yield Cause(kind=kind, text=text, weight=weight if new else -weight)
 
 
+def _calls(pair: Pair) -> Iterator[Cause]:
+    """A call may lie on a path that never runs, so it weighs less than what surely does."""
+    old, new = (mix.calls for mix in pair.whole)
+    for verb, sign, own, other, hot in (
+        ("now calls", 1, new, old, pair.hot[1]),
+        ("no longer calls", -1, old, new, pair.hot[0]),
+    ):
+        if names := [name for name in own if name not in other]:
+            in_loop = pair.focus.is_loop and any(name in hot.calls for name in names)
+            weight = 66 if TRIGONOMETRY in names else 52 if in_loop else 46  # over its own loads
+            text = f"{pair.hot_name if in_loop else 'the kernel'} {verb} {', '.join(names[:3])}"
+            yield Cause(kind="calls", text=text, weight=sign * weight)
+
+
 def _barriers(pair: Pair) -> Iterator[Cause]:
     old, new = pair.hot_counts(classes.BARRIERS)
-    text = f"{pair.hot_name}'s barriers go {old} -> {new}"
-    if new > old:
-        yield Cause(kind="more-barriers", text=text, weight=50)
-    elif new < old:
-        yield Cause(kind="fewer-barriers", text=text, weight=-50)
+    text = f"{pair.hot_name}'s barriers go {old} -> {new}{_for_the_work(pair)}"
+    if growth := _growth(pair, old, new):
+        kind = "more-barriers" if growth > 0 else "fewer-barriers"
+        yield Cause(kind=kind, text=text, weight=growth * 50)
     elif (whole := pair.counts(classes.BARRIERS))[1] < whole[0]:
         yield Cause(kind="fewer-barriers", text=f"barriers go {whole[0]} -> {whole[1]}")
 
@@ -173,9 +234,10 @@ def _addressing(pair: Pair) -> Iterator[Cause]:
     ]
     rose = shares[1] > shares[0]
     more, less = loads[::-1] if rose else loads
-    if abs(shares[1] - shares[0]) >= 0.1 and more > 1.5 * less and max(counts) >= 3:
+    moved = abs(shares[1] - shares[0]) >= 0.1 and _growth(pair, *counts) == (1 if rose else -1)
+    if moved and more > 1.5 * less and max(counts) >= 3:
         text = f"address arithmetic goes from {shares[0]:.0%} to {shares[1]:.0%} of {pair.hot_name}"
-        weight = 58 if pair.loops else 28
+        weight = 58 if pair.focus.is_loop else 28
         yield Cause(kind="addressing", text=text, weight=weight if rose else -weight)
     if min(old.shared_loads, new.shared_loads) >= 4:
         was, now = (mix.shared_loads_with_offset / mix.shared_loads for mix in pair.hot)
@@ -185,22 +247,27 @@ def _addressing(pair: Pair) -> Iterator[Cause]:
 
 
 def _length(pair: Pair) -> Iterator[Cause]:
-    old_loop, new_loop = pair.before.code.profile.main_loop, pair.after.code.profile.main_loop
-    if new_loop and not old_loop:
+    old_loop, new_loop = (side.code.profile.main_loop for side in (pair.before, pair.after))
+    if new_loop and not pair.focus.is_loop:
         text = f"there is a new loop, of {new_loop.total} instructions"
         yield Cause(kind="loop", text=text, weight=38)
-    elif old_loop and not new_loop:
+    elif old_loop and not pair.focus.is_loop:
         text = f"the main loop, of {old_loop.total} instructions, is gone"
         yield Cause(kind="loop", text=text, weight=-38)
     old, new = pair.hot
     asserts = pair.counts(classes.ASSERTS)
-    unreached = asserts[0] != asserts[1] and not pair.loops  # most of an assert never runs
-    if not unreached and max(old.total, new.total) >= _MUCH_LONGER * min(old.total, new.total) + 2:
-        named = [mix.counts for mix in pair.hot]
-        changed = [{k: n for k, n in a.items() if b.get(k) != n} for a, b in (named, named[::-1])]
-        text = f"{pair.hot_name} goes {old.total} -> {new.total} instructions ({_listed(*changed)})"
-        weight = 42 if pair.loops else 22
-        longer = new.total > old.total
+    unreached = asserts[0] != asserts[1] and not pair.focus.is_loop  # an assert's call never runs
+    growth = _growth(pair, old.total, new.total)
+    if growth and not unreached and abs(new.total - old.total * pair.focus.scale) > 2:
+        text = f"{pair.hot_name} goes {old.total} -> {new.total} instructions{_for_the_work(pair)}"
+        weight = growth * (42 if pair.focus.is_loop else 22)
+        # A shorter pass is no gain if it may be doing less of the work.
+        sure = growth > 0 or pair.focus.is_proven
         yield Cause(
-            kind="longer" if longer else "shorter", text=text, weight=weight if longer else -weight
+            kind="length", text=f"{text} ({_listed(old.counts, new.counts)})", weight=weight * sure
         )
+    elif pair.focus.is_loop and max(sides := [mix.total for mix in pair.whole]) > 1.5 * min(sides):
+        rest = [whole.total - hot.total for whole, hot in zip(pair.whole, pair.hot, strict=True)]
+        if asserts[0] == asserts[1] and pair.focus.scale == 1:
+            text = f"the code outside {pair.hot_name} goes {rest[0]} -> {rest[1]} instructions"
+            yield Cause(kind="length", text=text, weight=21 if rest[1] > rest[0] else -21)

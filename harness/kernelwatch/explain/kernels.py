@@ -1,13 +1,16 @@
 """The kernels of two binaries -> an explanation for each that differs."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kernelwatch.explain import instructions, resources
-from kernelwatch.explain.diff import ReadSource, sass_diff
+from kernelwatch.explain.diff import sass_diff
+from kernelwatch.explain.focus import find_focus
 from kernelwatch.explain.pair import Launched, Pair
+from kernelwatch.explain.reading import Reading, ReadSource
 from kernelwatch.records import Cause, Explanation, MixRow, paired
 from kernelwatch.sass import classes
-from kernelwatch.sass.mix import Mix
+from kernelwatch.sass.mix import LoopMix, Mix
 
 ALL = "all instructions"
 WITH_OFFSET = "shared loads with an immediate offset"
@@ -18,7 +21,7 @@ def explain_kernels(
 ) -> Iterator[Explanation]:
     pairs = paired(before, after)
     for old, new in pairs:
-        found = explain(Pair(old, new), sources)
+        found = explain(old, new, sources)
         if found.causes:
             yield found
     for verb, weight, kernels, kept in (
@@ -30,21 +33,32 @@ def explain_kernels(
             yield Explanation(causes=(cause,))
 
 
-def explain(pair: Pair, sources: tuple[ReadSource, ReadSource]) -> Explanation:
+def explain(
+    before: Launched, after: Launched, sources: tuple[ReadSource, ReadSource]
+) -> Explanation:
     """With no causes if the code and its resources are the same."""
+    if before.is_block_assumed or after.is_block_assumed:  # two assumptions are no change
+        threads = min(before.threads, after.threads)
+        before, after = replace(before, threads=threads), replace(after, threads=threads)
+    same_code = before.code.fingerprint == after.code.fingerprint
+    if same_code and (before.threads, before.shared_bytes) == (after.threads, after.shared_bytes):
+        return Explanation(kernel=after.name)
+    old, new = (
+        Reading(side.cubin, side.code.symbol, side.built_in, read)
+        for side, read in zip((before, after), sources, strict=True)
+    )
+    pair = Pair(before, after, find_focus(old, new))
     causes = [*resources.causes(pair), *instructions.causes(pair)]
-    diff, rows = "", _mix_rows(pair)
-    if pair.before.code.fingerprint != pair.after.code.fingerprint:
-        diff = sass_diff(pair.before, pair.after, sources)
-        if not any(cause.weight for cause in causes):
-            causes.append(Cause(kind="little", text=_how_little(bool(diff), bool(rows))))
+    diff = sass_diff(old, new)
+    if not same_code and not any(cause.weight for cause in causes):
+        causes.append(Cause(kind="little", text=_how_little(pair, bool(diff))))
     causes.sort(key=lambda cause: -abs(cause.weight))
-    return Explanation(kernel=pair.after.name, causes=tuple(causes), mix=rows, diff=diff)
+    return Explanation(kernel=after.name, causes=tuple(causes), mix=_mix_rows(pair), diff=diff)
 
 
-def _how_little(has_diff: bool, has_rows: bool) -> str:
-    if has_rows:
-        return "the instruction mix differs only slightly"
+def _how_little(pair: Pair, has_diff: bool) -> str:
+    if pair.whole[0].counts != pair.whole[1].counts:
+        return "the instruction mix differs, in no way that is known to cost time"
     if has_diff:
         return "the instruction mix is the same; operands, such as offsets, differ"
     return "the instructions are the same; their order, registers, constants or data differ"
@@ -57,7 +71,9 @@ def _counts(mix: Mix) -> dict[str, int]:
 def _mix_rows(pair: Pair) -> tuple[MixRow, ...]:
     """Only the classes whose counts differ."""
     old, new = map(_counts, pair.whole)
-    loops = [side.code.profile.main_loop for side in (pair.before, pair.after)]
+    loops = [mix if isinstance(mix, LoopMix) else None for mix in pair.hot]
+    if pair.hot_name != "the main loop":
+        loops = [None, None]
     old_loop, new_loop = (_counts(loop) if loop else {} for loop in loops)
     labels = sorted({*pair.whole[0].counts, *pair.whole[1].counts}, key=classes.position)
     rows = (

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernelwatch.explain.focus import Focus
 from kernelwatch.records import Kernel
 from kernelwatch.sass.mix import Mix
 from kernelwatch.sass.resources import Code
@@ -18,10 +19,20 @@ class Launched:
     threads: int
     dynamic_shared_bytes: int = 0
     built_in: str = ""  # the tree that the cubin's line table names
+    is_block_assumed: bool = False  # a launcher chooses it, and the workload does not say
+
+    @property
+    def registers(self) -> int:
+        return self.code.registers
 
     @property
     def kernel(self) -> Kernel:
-        return self.code.launched(self.name, self.threads, self.dynamic_shared_bytes)
+        kernel = self.code.launched(self.name, self.threads, self.dynamic_shared_bytes)
+        return (
+            kernel.model_copy(update={"assumed_block": self.threads})
+            if self.is_block_assumed
+            else kernel
+        )
 
     @property
     def shared_bytes(self) -> int:
@@ -32,25 +43,24 @@ class Launched:
 class Pair:
     before: Launched
     after: Launched
+    focus: Focus
 
     @property
     def whole(self) -> tuple[Mix, Mix]:
         return self.before.code.profile.whole, self.after.code.profile.whole
 
     @property
-    def loops(self) -> tuple[Mix, Mix] | None:
-        """The main loops, if both sides have one."""
-        old, new = self.before.code.profile.main_loop, self.after.code.profile.main_loop
-        return (old, new) if old and new else None
-
-    @property
     def hot(self) -> tuple[Mix, Mix]:
         """The code that runs most."""
-        return self.loops or self.whole
+        return self.focus.mixes
 
     @property
     def hot_name(self) -> str:
-        return "the main loop" if self.loops else "the kernel"
+        return self.focus.name
+
+    @property
+    def is_unrolled_otherwise(self) -> bool:
+        return self.focus.is_loop and self.focus.is_proven and not 0.5 < self.focus.scale < 2
 
     def counts(self, *kinds: str) -> tuple[int, int]:
         old, new = self.whole

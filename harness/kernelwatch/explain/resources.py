@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kernelwatch.explain.pair import Launched, Pair
 from kernelwatch.records import Cause, Kernel
 from kernelwatch.sass import classes
+from kernelwatch.sass.mix import TRIGONOMETRY
 
 _LOCAL = (classes.LOCAL_LOADS, classes.LOCAL_STORES)
 _FILLS = (classes.ASYNC_COPIES, classes.SHARED_STORES)
@@ -44,12 +45,16 @@ def _asserts_and_wgmma(pair: Pair, pressure: int) -> Iterator[Cause]:
         yield Cause(kind="wgmma-pipelined", text="wgmma is no longer serialized", weight=-100)
     grew = pair.after.code.registers > pair.before.code.registers
     above = pressure + 1 if pressure > 0 and (grew or pair.after.kernel.spill_bytes) else 0
+    # Among the instructions that run most, they also bring loads, and keep ptxas from unrolling.
+    region = pair.focus.after if new else pair.focus.before
+    in_loop = any("assert" in entry.line.text for entry in region.entries)
+    own = 67 if not pair.focus.is_loop else 86 if in_loop else 45
     if new and not old:
         text = f"asserts are compiled in (assert calls 0 -> {new})"
-        yield Cause(kind="asserts", text=text, weight=max(45, above))
+        yield Cause(kind="asserts", text=text, weight=max(own, above))
     elif old and not new:
         text = f"asserts are no longer compiled in (assert calls {old} -> 0)"
-        yield Cause(kind="asserts", text=text, weight=above or -45)
+        yield Cause(kind="asserts", text=text, weight=above or -own)
     elif new > old and pair.hot[1].total > pair.hot[0].total:
         yield Cause(kind="asserts", text=f"there are more assert calls: {old} -> {new}", weight=25)
 
@@ -74,7 +79,11 @@ def _local_memory(pair: Pair) -> Iterator[Cause]:
         yield Cause(
             kind="spills", text=f"fewer registers spill ({spilled}); {where}", weight=-weight
         )
-    elif accesses[0] != accesses[1] and old.stack_bytes != new.stack_bytes:
+    elif (
+        accesses[0] != accesses[1]
+        and old.stack_bytes != new.stack_bytes
+        and not _calls_take_it(pair)
+    ):
         text = f"local memory goes {old.stack_bytes:,} -> {new.stack_bytes:,} bytes a thread"
         text += ", not through spills" if known else ""
         sign = 1 if accesses[1] > accesses[0] else -1
@@ -86,11 +95,18 @@ def _local_memory(pair: Pair) -> Iterator[Cause]:
         yield Cause(kind="cap", text=f"{text}, by launch bounds or --maxrregcount")
 
 
+def _calls_take_it(pair: Pair) -> bool:
+    """printf and the slow path of a sine bring a little local memory, and are causes themselves."""
+    old, new = ({"printf", TRIGONOMETRY} & mix.calls.keys() for mix in pair.whole)
+    return old != new and abs(pair.after.code.stack_bytes - pair.before.code.stack_bytes) <= 64
+
+
 def _occupancy(pair: Pair) -> Iterator[Cause]:
     old, new = pair.before.kernel, pair.after.kernel
     before, after = old.occupancy.warps_per_sm, new.occupancy.warps_per_sm
     registers = f"registers {old.registers} -> {new.registers}; " * (old.registers != new.registers)
     limit = f"{_LIMITS[new.occupancy.limited_by]} the limit"
+    limit += f" for an assumed block of {new.assumed_block}" * bool(new.assumed_block)
     if before != after:
         text = f"{registers}occupancy {before} -> {after} warps, {limit}"
         lost = 1 - min(before, after) / max(before, after)
@@ -120,10 +136,16 @@ def _shared_memory(pair: Pair) -> Iterator[Cause]:
     was, now = _most_filled(pair.before), _most_filled(pair.after)
     reads = (mix.bytes_by_width(classes.SHARED_LOADS).total() for mix in pair.whole)
     read_before, read_now = next(reads) * pair.before.threads, next(reads) * pair.after.threads
-    if was and now and now < min(new, read_now) and now * read_before < was * read_now:
+    if (
+        was
+        and now
+        and now < min(new, read_now)
+        and (now < was or new > old)
+        and was >= min(old, read_before)
+    ):
         how = "async copies" if pair.counts(classes.ASYNC_COPIES)[1] else "stores"
         text = f"a block's {how} cover only {now:,} of its {new:,} bytes of shared memory"
-        yield Cause(kind="partly-filled", text=f"{text}, down from {was:,}; it reads {read_now:,}")
+        yield Cause(kind="partly-filled", text=f"{text}; they covered {was:,} of {old:,}")
 
 
 def _most_filled(side: Launched) -> int | None:

@@ -66,7 +66,7 @@ def verify(
         if untouched := np.count_nonzero(actual.ravel()[wrong].view(bits) == before):
             text += f"; {untouched:,} were never written"
         else:
-            text += "; none was left unwritten"
+            text += "; each was written to"
         raise WrongResultError(text)
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from kernelwatch.errors import MachineError
-from kernelwatch.explain.diff import read_source_file
+from kernelwatch.explain.reading import read_source_file
 from kernelwatch.toolchain.locate import find_program
 
 # ========= Invalid __global__ read of size 16 bytes
@@ -57,7 +57,10 @@ def _place(frames: list[tuple[str, str]], tree: Path) -> tuple[str, str]:
     """The innermost frame in the commit's own files, with its text; else the innermost of all."""
     for file, line in frames:
         # A cached binary names the checkout that built it, which ends as this one does.
-        _, inside, path = os.path.normpath(file).rpartition(f"/{tree.name}/")
-        if inside and (lines := read_source_file(tree / path).splitlines()):
-            return f"{path}:{line}", "".join(lines[int(line) - 1 : int(line)]).strip()
+        parts = os.path.normpath(file).split("/")
+        for path in (
+            "/".join(parts[at + 1 :]) for at in range(len(parts)) if parts[at] == tree.name
+        ):
+            if lines := read_source_file(tree / path).splitlines():
+                return f"{path}:{line}", "".join(lines[int(line) - 1 : int(line)]).strip()
     return next(((f"{PurePosixPath(file).name}:{line}", "") for file, line in frames), ("", ""))

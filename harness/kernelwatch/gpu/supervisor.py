@@ -106,6 +106,10 @@ class Supervisor:
         child = self._child or self._start()
         child.send(self._request(arguments, sides))
         answer = self._await(child)
+        if "kind" in answer and "so_far" in answer:
+            self.close()
+            problem, answer = answer["message"].partition("\n")[0], answer["so_far"]
+            answer["baseline"]["problem"] = problem
         if "kind" in answer:
             message = answer["message"]
             asserts = [line for line in child.output() if "Assertion `" in line]
@@ -135,22 +139,26 @@ class Supervisor:
     @staticmethod
     def _await(child: Child) -> Message:
         step: Message = {"step": "host", "seconds": _START_LIMIT}
+        kept: Message = {}
         while "step" in step:
             if step["step"] == "waiting":
                 log.info("Waiting for another run to leave the GPU")
+            if "so_far" in step:
+                kept = {"so_far": step["so_far"]}
             seconds = step.get("seconds", _WAIT_LIMIT)
             try:
                 step = child.receive(seconds + _GRACE)
             except TimeoutError:
                 if step["step"] == "kernel":
-                    return {
+                    step = {
                         "kind": "hang",
                         "message": f"still running after its {seconds:g} s limit",
                     }
-                return {"kind": "workload", "message": f"the host side took over {seconds:g} s"}
+                else:
+                    step = {"kind": "workload", "message": f"the host side took over {seconds:g} s"}
             except ChildDiedError as death:
-                return {"kind": "crash", "message": str(death)}
-        return step
+                step = {"kind": "crash", "message": str(death)}
+        return step | kept
 
     def close(self) -> None:
         if self._child:

@@ -88,15 +88,16 @@ class Worker:
         if launch.baseline:  # last, since it overwrites the output
             from kernelwatch.gpu.baselines import NoBaselineError, load_baseline
 
+            # From here on, a crash or a hang is the baseline's, and the case keeps its answer.
             baseline: Message = {"name": launch.baseline.name(launch.buffers)}
+            answer["baseline"] = baseline
+            self._send({"step": "host", "seconds": HOST_LIMIT, "so_far": answer})
             try:
-                self._send({"step": "host", "seconds": HOST_LIMIT})
                 kernels.append(load_baseline(launch))
                 self._timer.run_once(kernels[1], arguments)
                 baseline["rounds"] = play_rounds(time, BASELINE_ROUNDS)
             except NoBaselineError as error:
                 baseline["problem"] = str(error)
-            answer["baseline"] = baseline
         return answer
 
 

@@ -31,7 +31,7 @@ class Build:
     measurements: dict[str, Measurement]  # by case; static only
     sides: dict[str, Side]  # by fingerprint
     inputs: tuple[str, ...]
-    built: dict[str, Built] = field(default_factory=dict)  # by fingerprint
+    built: dict[tuple[str, str], Built] = field(default_factory=dict)  # by case and fingerprint
     plans: dict[str, Plans] = field(default_factory=dict)  # by family
 
 
@@ -96,7 +96,7 @@ def build(
             kernels = fitted.kernels
             targets.append(Target(arch=arch, fingerprint=fitted.fingerprint, kernels=kernels))
             result.sides[fitted.fingerprint] = fitted.side
-            result.built[fitted.fingerprint] = fitted.built
+            result.built[case.id, fitted.fingerprint] = fitted.built
         result.measurements[case.id] = Measurement(
             case=case.id,
             geometry=plan.geometry,
@@ -124,7 +124,10 @@ def _compile(compiler: Compiler, job: Job | Failure, arch: str) -> _Compiled:
         return binary
     codes = [code for code in analyse_cached(binary) if binary.symbol in (None, code.symbol)]
     if codes:
-        return Compiled(binary, tuple(codes), host_of(binary))
+        try:
+            return Compiled(binary, tuple(codes), host_of(binary))
+        except ValueError as error:
+            return Failure(kind="compile", message=f"nvcc's object file cannot be read: {error}")
     lack = "the library holds no kernel, so there is no machine code to watch"
     if binary.symbol:
         lack = f"the entry {binary.symbol} is not a __global__ function"

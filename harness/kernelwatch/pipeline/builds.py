@@ -13,6 +13,11 @@ from kernelwatch.suite.plans import Plans
 from kernelwatch.toolchain.compiler import Compiler
 
 
+def matches(case: str, pattern: str) -> bool:
+    """A pattern may leave off the end of the id, down to the family's name."""
+    return fnmatchcase(case, pattern) or fnmatchcase(case, f"{pattern}/*")
+
+
 class Builds:
     def __init__(
         self, project: Project, compiler: Compiler, gpu_arch: str | None, only: Sequence[str] = ()
@@ -36,9 +41,7 @@ class Builds:
 
     def _chosen(self, suite: Suite) -> Suite:
         def wanted(name: str) -> bool:
-            """A pattern may leave off the end of the id, down to the family's name."""
-            patterns = (f"{each}{rest}" for each in self._only for rest in ("", "/*"))
-            return not self._only or any(fnmatchcase(name, pattern) for pattern in patterns)
+            return not self._only or any(matches(name, each) for each in self._only)
 
         families = (
             replace(family, cases=tuple(case for case in family.cases if wanted(case.id)))

@@ -1,8 +1,10 @@
 """Judging one revision against another, now. Nothing is stored or filed."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
-from kernelwatch.errors import InputError
+from kernelwatch.errors import InputError, MachineError
+from kernelwatch.pipeline.builds import matches
 from kernelwatch.pipeline.session import Session
 from kernelwatch.project import Project
 from kernelwatch.records import Snapshot
@@ -20,9 +22,9 @@ def compare(
 ) -> Comparison:
     """`newer` is the working tree by default. Only the cases that changed go to the GPU."""
     repository = project.repository
-    with project.locked():
+    with project.locked(), nullcontext(newer) if newer else repository.working_tree() as revision:
         first = repository.commit(older)
-        second = repository.commit(newer or repository.commit_working_tree())
+        second = repository.commit(revision)
         session = Session(project, require_gpu=require_gpu, only=only)
         before, after = (session.measure_some(each.hash, ()) for each in (first, second))
         _refuse_nothing(before, after, only)
@@ -50,12 +52,16 @@ def _changed(before: Snapshot, after: Snapshot) -> list[str]:
 
 def _refuse_nothing(before: Snapshot, after: Snapshot, only: Sequence[str]) -> None:
     """A comparison that looked at nothing must not pass for one that found nothing."""
-    for snapshot in (after, before):
-        for failure in snapshot.broken_families.values():
-            side = "newer" if snapshot is after else "older"
-            mend = f"This is on the {side} side. To leave the family out, name others with --case."
-            raise InputError(failure.message, mend)
-    if not before.measurements and not after.measurements:
-        if only:
-            raise InputError(f"No case matches {' or '.join(only)}.", "See `kernelwatch list`.")
+    for failure in after.broken_families.values():
+        raise InputError(failure.message, "Or leave the family out, by naming others with --case.")
+    cases = [*before.cases, *after.cases]
+    for pattern in only:
+        if not any(matches(case, pattern) for case in cases):
+            raise InputError(f"No case matches {pattern}.", "`kernelwatch list` shows them.")
+    if not cases:
         raise InputError("Neither side has a family in kernels/.", "`kernelwatch init` writes one.")
+    if after.measurements and all(each.unseen for each in after.measurements):
+        raise MachineError(
+            f"No case could be built: {after.measurements[0].skipped}.",
+            "Install g++ and run `make setup`, or set NVCC_CCBIN to a compiler that nvcc takes.",
+        )

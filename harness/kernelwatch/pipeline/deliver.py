@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from kernelwatch.history.store import Store
+from kernelwatch.pipeline.judging import judge_stored
 from kernelwatch.project import Project
 from kernelwatch.records import Finding
 from kernelwatch.report.summary import IssueLine
 from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
 from kernelwatch.tracker.local import LocalTracker
-from kernelwatch.verdict.causes import by_change
-from kernelwatch.verdict.judge import judge
 
 
 @dataclass(frozen=True)
@@ -17,13 +16,12 @@ class Delivered:
     issues: tuple[IssueLine, ...]
     standing: tuple[Finding, ...]
     owed_rematches: int
+    findings: tuple[Finding, ...] = ()  # all of them
 
 
 def deliver(project: Project, store: Store) -> Delivered:
     line = project.repository.history("HEAD")
-    judgement = judge(
-        line, store.snapshots, store.rematches, project.config, by_change(store.analyses)
-    )
+    judgement = judge_stored(line, store, project.config)
 
     evidence = Evidence(line, judgement, store.snapshots, project.repository.is_abandoned)
     tracker = LocalTracker(project.issues)
@@ -38,4 +36,4 @@ def deliver(project: Project, store: Store) -> Delivered:
         for each in bring_up_to_date(tracker, evidence)
     )
     standing = tuple(finding for finding in judgement.findings if finding.stands)
-    return Delivered(issues, standing, len(judgement.owed))
+    return Delivered(issues, standing, len(judgement.owed), judgement.findings)

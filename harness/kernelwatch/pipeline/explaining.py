@@ -5,17 +5,15 @@ from collections.abc import Mapping
 from functools import cache
 
 from kernelwatch.explain.cases import Built, around
-from kernelwatch.explain.diff import ReadSource
 from kernelwatch.explain.kernels import explain_kernels
 from kernelwatch.explain.pair import Launched
+from kernelwatch.explain.reading import ReadSource
 from kernelwatch.pipeline.build import workers
-from kernelwatch.records import Explanation
-
-Fingerprints = tuple[str, str]
+from kernelwatch.records import Changed, Explanation
 
 
 def explain_changes(
-    changes: Mapping[Fingerprints, tuple[Built, Built]], sources: tuple[ReadSource, ReadSource]
+    changes: Mapping[Changed, tuple[Built, Built]], sources: tuple[ReadSource, ReadSource]
 ) -> tuple[Explanation, ...]:
     """Cases that differ in size alone share their binaries, and so the work and the rows."""
     cached = (cache(sources[0]), cache(sources[1]))
@@ -29,7 +27,7 @@ def explain_changes(
     distinct = {binaries(pair): pair for pair in changes.values()}
     with workers() as pool:
         done = dict(zip(distinct, pool.map(of_kernels, distinct.values()), strict=True))
-    rows: dict[Explanation, list[Fingerprints]] = defaultdict(list)
+    rows: dict[Explanation, list[Changed]] = defaultdict(list)
     for change, pair in changes.items():
         for explanation in (*done[binaries(pair)], around(*pair)):
             rows[explanation].append(change)

@@ -59,12 +59,19 @@ def fit(variant: Variant, plan: Plan, arch: str, compiled: Compiled) -> Fitted |
         return Failure(kind="workload", message=f"{name}: {misfit}")
     names = [variant.entry] if variant.entry else readable_names(compiled.codes)
     kernels = tuple(
-        Launched(name, code, binary.path, *_block(plan, code), built_in=binary.built_in)
+        Launched(
+            name,
+            code,
+            binary.path,
+            *_block(plan, code),
+            binary.built_in,
+            _declared(plan.declared.threads, code) is None,
+        )
         for name, code in zip(names, compiled.codes, strict=True)
     )
     fingerprint = digest(arch, kernels[0].code.fingerprint, plan.fingerprint)
     if host:
-        codes = sorted(each.code.fingerprint for each in kernels)
+        codes = [each.code.fingerprint for each in kernels]  # in the order of their symbols
         fingerprint = digest(arch, codes, host.fingerprint, plan.fingerprint)
     largest = max(compiled.codes, key=lambda code: code.registers)
     shared = None if host else kernels[0].shared_bytes

@@ -1,6 +1,7 @@
 """The static metrics of one file, outside any family, and how two files differ."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +11,9 @@ from pathlib import Path
 from kernelwatch import architectures
 from kernelwatch.config import load_config
 from kernelwatch.errors import InputError, KernelwatchError
-from kernelwatch.explain.diff import read_source_file
 from kernelwatch.explain.kernels import explain_kernels
 from kernelwatch.explain.pair import Launched
+from kernelwatch.explain.reading import read_source_file
 from kernelwatch.git import Repository
 from kernelwatch.pipeline.build import workers
 from kernelwatch.pipeline.fitting import DEFAULT_BLOCK, readable_names
@@ -27,6 +28,7 @@ from kernelwatch.toolchain.headers import BadPinError
 from kernelwatch.toolchain.locate import find_installation
 
 SOURCES = (".cu", ".cuh")
+_ABOUT_HOST_CODE = re.compile(r'open source file|__host__|"cuda[A-Z]\w+"|"std"|<<<|kernel launch')
 _Found = list[tuple[Code, Path, str]]  # each with its cubin, and the folder it was built in
 
 
@@ -158,8 +160,7 @@ def _of_source(file: Path, archs: Sequence[str], options: Options, wheels: Path 
             if why := compiler.why_no_launchers:
                 said += f"\nNVRTC takes device code only, and for host code {why}."
             elif isinstance(binary := compiler.compile(jobs[1], arch), Failure):
-                # Where the two differ, NVRTC has most likely stumbled over host code.
-                said = binary.message
+                said = binary.message if _ABOUT_HOST_CODE.search(said) else said
             if isinstance(binary, Failure):
                 raise InputError(
                     f"{file} does not compile for {arch}:\n{said}",

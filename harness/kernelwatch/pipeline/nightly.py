@@ -26,7 +26,7 @@ def nightly(
     with project.locked():
         session = Session(project, name, require_gpu)
         night = Night(run(session, since=since), deliver(project, session.store))
-        ours = pages(project, session.store)
+        ours = pages(project, session.store, night.delivered.findings)
         if not site.is_current(project, project.site, ours):
             log.info("Building the site")
             site.publish(project, project.site, ours)

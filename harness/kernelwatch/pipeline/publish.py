@@ -1,16 +1,18 @@
 """Stored results -> the site: asv's graphs, and our page of explanations."""
 
+from collections.abc import Sequence
+
 from kernelwatch.history import site
 from kernelwatch.history.store import Store
+from kernelwatch.pipeline.judging import judge_stored
 from kernelwatch.project import Project
+from kernelwatch.records import Finding
 from kernelwatch.report.page import explanations_page
-from kernelwatch.verdict.causes import by_change
-from kernelwatch.verdict.judge import judge
 
 
-def pages(project: Project, store: Store) -> site.Pages:
+def pages(project: Project, store: Store, findings: Sequence[Finding] | None = None) -> site.Pages:
+    """`findings` spares a second judging, where `deliver` has just done it."""
     line = project.repository.history("HEAD")
-    records = (store.snapshots, store.rematches, project.config, by_change(store.analyses))
-    return {
-        "Explanations": explanations_page(line, judge(line, *records).findings, store.snapshots)
-    }
+    if findings is None:
+        findings = judge_stored(line, store, project.config).findings
+    return {"Explanations": explanations_page(line, findings, store.snapshots)}

@@ -5,6 +5,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 from kernelwatch.history import asv_files
+from kernelwatch.pipeline.judging import judge_stored
 from kernelwatch.pipeline.selection import Selection, select
 from kernelwatch.pipeline.session import Session
 from kernelwatch.records import Commit, Snapshot
@@ -12,7 +13,7 @@ from kernelwatch.report.summary import RunReport
 from kernelwatch.report.wording import counted, printable
 from kernelwatch.suite.cases import KERNELS
 from kernelwatch.verdict.causes import by_change
-from kernelwatch.verdict.judge import changes_to_explain, judge, rematches_to_play
+from kernelwatch.verdict.judge import changes_to_explain, rematches_to_play
 from kernelwatch.verdict.timeline import Change
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     if selection.new_start:
         store.add(session.start_at(selection.new_start))
     seen = {snapshot.commit.hash for snapshot in store.snapshots[runner.id]}
-    pending = _pending(session, selection, seen)
+    pending = _pending(session, selection, seen - session.seen_in_part)
     try:
         for count, commit in enumerate(pending, 1):
             log.info("[%d/%d] %s %s", count, len(pending), commit.short, printable(commit.subject))
@@ -36,8 +37,7 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
         asv_files.sync(store)
     new = [commit for commit in pending if commit.hash not in seen]
     news = {commit.hash for commit in new} | rematched
-    records = (store.snapshots, store.rematches, project.config, by_change(store.analyses))
-    findings = judge(selection.line, *records).findings
+    findings = judge_stored(selection.line, store, project.config).findings
     own = (each for each in findings if each.runner == runner.id or not each.needs_a_gpu)
     return RunReport(
         runner=runner,
@@ -98,7 +98,7 @@ def _analyse(session: Session, selection: Selection) -> None:
     by_commit = defaultdict(list)
     for change in changes_to_explain(selection.line, store.snapshots[session.runner.id]):
         current = change.after.snapshot.toolchain.id == session.toolchain.id
-        if current and change.fingerprints not in known:
+        if current and change.identity not in known:
             by_commit[change.after.commit].append(change)
     for commit in selection.commits:
         if changes := by_commit.get(commit.hash):

@@ -65,10 +65,19 @@ class Session:
         self._trials: dict[str, Trial] = {}  # by fingerprint: each is timed once in a run
         self._builds = Builds(project, self._compiler, self._gpu_arch, only)
         self._last: Snapshot | None = None
+        own = self.store.snapshots[self.runner.id]
+        partial_ones = {id(each) for each in own if any(m.unseen for m in each.measurements)}
+        if partial_ones and self._compiler.why_no_launchers:
+            partial_ones = set()
+        # Commits with cases that were skipped for want of the nvcc that there is now.
+        self.seen_in_part = {each.commit.hash for each in own} - {
+            each.commit.hash for each in own if id(each) not in partial_ones
+        }
         self.current = {  # by commit: snapshots that a new one can be compared with
             snapshot.commit.hash: snapshot
-            for snapshot in self.store.snapshots[self.runner.id]
+            for snapshot in own
             if snapshot.toolchain.id == self.toolchain.id
+            and id(snapshot) not in partial_ones
             and snapshot.architectures == project.config.architectures
         }
 
@@ -139,8 +148,12 @@ class Session:
         explanations: list[Explanation] = []
         for base in dict.fromkeys(change.before.commit for change in changes):
             older, newer = self._builds.of(base).built, self._builds.of(commit.hash).built
-            pairs = [change.fingerprints for change in changes if change.before.commit == base]
-            known = {(a, b): (older[a], newer[b]) for a, b in pairs if a in older and b in newer}
+            pairs = [change.identity for change in changes if change.before.commit == base]
+            known = {
+                (case, old, new): (older[case, old], newer[case, new])
+                for case, old, new in pairs
+                if (case, old) in older and (case, new) in newer
+            }
             explanations += explain_changes(
                 known, (partial(read, base), partial(read, commit.hash))
             )

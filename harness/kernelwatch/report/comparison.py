@@ -42,7 +42,7 @@ def comparison_text(comparison: Comparison) -> str:
     same = len(after.cases.keys() - listed) - len(unseen)
     guilty = len({each.case for each in comparison.regressions})
     ending = f"{counted(guilty, 'case')} regressed" if guilty else "No regression"
-    ending += f"; {len(listed)} changed, {same} unchanged"
+    ending += f"; {len(listed)} listed, {same} unchanged"
     if unseen:
         ending += f", {len(unseen)} skipped: {unseen[0].skipped}"
     return "\n\n".join([*parts, f"{ending}."])
@@ -53,15 +53,22 @@ def _rows(comparison: Comparison) -> Iterator[list[str]]:
     for case in sorted(before.keys() | after.keys()):
         old, new = before.get(case), after.get(case)
         findings = [each for each in comparison.findings if each.case == case]
-        if new is None or (new.failure and (findings or not old or old.failure != new.failure)):
-            yield [case, "", "", "", "", "", "removed" if new is None else "broken workload"]
+        if new is None or new.failure:
+            broken = "REGRESSION: broken workload" if findings else "still broken"
+            yield [case, "", "", "", "", "", "removed" if new is None else broken]
             continue
         for target in new.targets:
             was = old.target(target.arch) if old else None
-            if was != target:
+            if was != target or target.failure:
                 own = [each for each in findings if each.arch == target.arch]
                 speed = _speed(new, target, own)
-                yield [case, target.arch, *_statics(was, target), speed, _verdict(was, target, own)]
+                yield [
+                    case,
+                    target.arch,
+                    *_statics(was, target),
+                    speed,
+                    _verdict(was, target, new, own),
+                ]
 
 
 def _statics(old: Target | None, new: Target) -> list[str]:
@@ -88,11 +95,11 @@ def _speed(measurement: Measurement, target: Target, findings: list[Finding]) ->
     return f"{text}, {of_baseline(trial.baseline)}" if trial.baseline else text
 
 
-def _verdict(old: Target | None, new: Target, findings: list[Finding]) -> str:
+def _verdict(old: Target | None, new: Target, case: Measurement, findings: list[Finding]) -> str:
     if regressions := worst_first([each for each in findings if each.regression]):
         worst = regressions[0]
         return f"REGRESSION: {worst.summary if worst.verdict == 'broken' else worst.metric}"
-    if new.failure:
+    if new.failure or (case.trial and case.trial.arch == new.arch and case.trial.failure):
         return "still broken"
     if old is None or old.failure:
         return "new" if old is None else "mended"

@@ -1,5 +1,6 @@
 """What `inspect` prints."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tabulate import tabulate
@@ -25,10 +26,12 @@ class Inspected(Kernel):
 
 
 def kernel_table(kernels: Sequence[Inspected]) -> str:
+    names = {each.name: short_name(each.name, 48) for each in kernels}
+    alike = Counter(names.values())
     head = ["kernel", "arch", "registers", "spill st/ld", "stack", "shared", "block", "occupancy"]
     rows = [
         [
-            printable(short_name(each.name, 48)),
+            printable(names[each.name] if alike[names[each.name]] == 1 else each.display_name),
             each.arch,
             each.registers,
             _spills(each),

@@ -59,8 +59,8 @@ _INTEGER = re.compile(
 )
 # MOV R7, UR5        IMAD.MOV.U32 R8, RZ, RZ, 0x4        HFMA2.MMA R13, -RZ, RZ, 0, 0
 _MOVE = re.compile(r"(U?MOV|R2UR|IMAD\.MOV)\b|CS2R \w+, SRZ|(IMAD\.U32|HFMA2\S*) \w+, -?RZ, RZ,")
-# HMMA.1688.F32.TF32        HGMMA.64x256x16.F32        UTCHMMA
-_MMA = re.compile(r"[A-Z]+MMA(\.\d[\dx]*)?")
+# HMMA.1688.F32.TF32        HMMA.SP.16832.F32        HGMMA.64x256x16.F32        UTCHMMA
+_MMA = re.compile(r"[A-Z]+MMA(\.SP)?(\.\d[\dx]*)?")
 _WIDTH = re.compile(r"\.[US]?(8|16|64|128|256)(?=\.|$)")
 
 

@@ -48,11 +48,12 @@ class Cubin(Elf):
         """What __launch_bounds__ or --maxrregcount left ptxas; else the hardware's limit."""
         return next((cap for (cap,) in self._values(f".nv.info.{kernel}", _REGISTER_CAP)), 255)
 
-    def called_outside(self) -> dict[int, str]:
-        """The driver's functions, such as __assertfail, by their offset in constant bank 4."""
+    def address_table(self) -> dict[int, str]:
+        """The symbols, such as __assertfail, that code finds by their offset in constant bank 4."""
         table = self.section(".nv.constant4")
-        patches = self.relocations(table) if table else []
-        return {offset: symbol.name for offset, symbol, _ in patches if symbol.section == 0}
+        return (
+            {offset: symbol.name for offset, symbol, _ in self.relocations(table)} if table else {}
+        )
 
     def attributes(self, kernel: str, wanted: Attribute) -> list[tuple[int, ...]]:
         """Every value of the attribute for this kernel, as 32-bit words."""

@@ -18,6 +18,8 @@ _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,\s]+)")
 _INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]+)\*/\s+(?:(@!?\w+)\s+)?(\S+?)(?:\s+(.*?))?\s*;")
 # .L_x_3:
 _LABEL = re.compile(r"(\.L_\w+):")
+# $gemm$_Z5innerf:        $__internal_0_$__cuda_sm20_div_s64:
+_SUBROUTINE = re.compile(r"(\$\S+):")
 #     //## File "/cute/copy.hpp", line 70 inlined at "/kernels/copy/copy.cu", line 32
 _PLACE = re.compile(r'\s*//## File "(.*?)", line (\d+)')
 
@@ -34,6 +36,7 @@ class Instruction(NamedTuple):
     operands: str
     labels: tuple[str, ...] = ()
     places: tuple[Place, ...] = ()  # its source line, then each line that this was inlined at
+    subroutine: str = ""  # the callee that it is part of, if not of the function itself
 
     @property
     def name(self) -> str:
@@ -82,7 +85,7 @@ def _plain_path(path: str) -> str:
 
 def _functions(text: str) -> dict[str, list[Instruction]]:
     functions = defaultdict(list)
-    function = ""
+    function = subroutine = ""
     labels: list[str] = []
     announced: list[Place] = []
     places: tuple[Place, ...] = ()
@@ -91,13 +94,17 @@ def _functions(text: str) -> dict[str, list[Instruction]]:
             places = tuple(announced) or places  # they hold until the next are announced
             address, guard, opcode, operands = found.groups("")
             functions[function].append(
-                Instruction(int(address, 16), guard, opcode, operands, tuple(labels), places)
+                Instruction(
+                    int(address, 16), guard, opcode, operands, tuple(labels), places, subroutine
+                )
             )
             labels, announced = [], []
         elif found := _PLACE.match(line):
             announced.append(Place(_plain_path(found[1]), int(found[2])))
         elif found := _LABEL.match(line):
             labels.append(found[1])
+        elif found := _SUBROUTINE.match(line):
+            subroutine = found[1]
         elif found := _SECTION.match(line):
-            function, labels, places = found[1], [], ()
+            function, subroutine, labels, places = found[1], "", [], ()
     return dict(functions)

@@ -11,11 +11,19 @@ from kernelwatch.records import Record
 from kernelwatch.sass import classes
 from kernelwatch.sass.addresses import address_arithmetic
 from kernelwatch.sass.listing import Instruction
+from kernelwatch.sass.names import short_name
 
 # LDS R4, [R2+0x100]        LDS R4, [0x100]
 _IMMEDIATE_OFFSET = re.compile(r"[+\[]-?0x[0-9a-f]+\]")
 # LDC.64 R2, c[0x4][R0]        LDC.64 R2, c[0x4][0x8]
 _FROM_THE_TABLE = re.compile(r"c\[0x4\]\[(\w+)\]")
+TRIGONOMETRY = "a full-range sine or cosine"  # it is inlined, but reads a table that has a name
+_CALLEES = {"vprintf": "printf", "__cudart_i2opi_f": TRIGONOMETRY, "__cudart_i2opi_d": TRIGONOMETRY}
+# What the source asks for, as against the compiler's bookkeeping and spills. MMAs count too.
+WORK = (
+    *(kind for kind in classes.ACCESSES.values() if not kind.startswith("local")),
+    *(classes.TMA, classes.LDSM, classes.ATOMICS, *classes.FLOATS),
+)
 _PASSES_ASSUMED = 8  # of a loop, for each pass of the one around it
 
 
@@ -23,6 +31,8 @@ class Mix(Record):
     counts: dict[str, int]  # by class
     shared_loads: int  # LDS and LDSM
     shared_loads_with_offset: int  # an immediate one, which costs no arithmetic
+    read_only_loads: int  # LDG.CONSTANT
+    calls: dict[str, int]  # by callee, asserts aside
 
     @property
     def total(self) -> int:
@@ -48,10 +58,7 @@ class Mix(Record):
 
     @property
     def work(self) -> dict[str, int]:
-        """What the source asked for, as against the compiler's bookkeeping and spills."""
-        kinds = [kind for kind in classes.ACCESSES.values() if not kind.startswith("local")]
-        kinds += [classes.TMA, classes.LDSM, classes.ATOMICS, *classes.FLOATS]
-        return {kind: self.count(kind) for kind in kinds if self.count(kind)} | self.mmas
+        return {kind: self.count(kind) for kind in WORK if self.count(kind)} | self.mmas
 
 
 class LoopMix(Mix):
@@ -62,30 +69,32 @@ class LoopMix(Mix):
 class Profile(Record):
     whole: Mix
     loops: tuple[LoopMix, ...]  # the innermost ones, the weightiest first
+    has_main_loop: bool  # not if the code around outweighs it, as it does a sine's slow path
 
     @property
     def main_loop(self) -> LoopMix | None:
-        """None too where the code around outweighs it, as it does the slow path of a sine."""
-        if not self.loops:
-            return None
-        has_mma, work, _ = _importance(self.loops[0])
-        around = sum(self.whole.work.values()) - sum(sum(each.work.values()) for each in self.loops)
-        return self.loops[0] if has_mma or work >= around else None
+        return self.loops[0] if self.has_main_loop else None
 
 
 class Classified:
-    """A function's instructions, each with its class. `outside` is Cubin.called_outside()."""
+    """A function's instructions, each with its class. `table` is Cubin.address_table()."""
 
-    def __init__(self, code: Sequence[Instruction], outside: Mapping[int, str]) -> None:
+    def __init__(self, code: Sequence[Instruction], table: Mapping[int, str]) -> None:
         from kernelwatch.sass.flow import Flow  # a run with nothing to compile is spared networkx
 
         self.code = code
         flow = Flow(code)
         self.labels = {at: classes.class_of(i) for at, i in enumerate(code) if not i.is_filler}
         self.labels |= dict.fromkeys(address_arithmetic(flow), classes.ADDRESS)
+        self._callees = {}
         for at, each in enumerate(code):
-            if each.opcode.startswith("CALL.ABS") and self._callee(at, outside) == "__assertfail":
-                self.labels[at] = classes.ASSERTS
+            if each.name == "CALL" and (callee := self._callee(at, table)):
+                if callee == "__assertfail":
+                    self.labels[at] = classes.ASSERTS
+                else:
+                    self._callees[at] = _CALLEES.get(callee) or short_name(callee, 60)
+            elif _CALLEES.get(_from_table(each, table)) == TRIGONOMETRY:
+                self._callees[at] = TRIGONOMETRY
         loops = [
             (
                 LoopMix(**dict(self._mix(members)), start=code[members[0]].address, depth=depth),
@@ -94,8 +103,19 @@ class Classified:
             for depth, members in flow.innermost_loops()
         ]
         loops.sort(key=lambda pair: _importance(pair[0]), reverse=True)
-        self.profile = Profile(whole=self._mix(self.labels), loops=tuple(mix for mix, _ in loops))
-        self.in_main_loop = frozenset(loops[0][1] if self.profile.main_loop else ())
+        self.loop_members = [members for _, members in loops]
+        looping = {at for members in self.loop_members for at in members}
+        around = self._mix(
+            at for at in self.labels if at not in looping and not code[at].subroutine
+        )
+        has_mma, work, _ = _importance(loops[0][0]) if loops else (False, -1, 0)
+        has_main_loop = has_mma or work >= sum(around.work.values())
+        self.in_main_loop = frozenset(self.loop_members[0] if has_main_loop else ())
+        self.profile = Profile(
+            whole=self._mix(self.labels),
+            loops=tuple(mix for mix, _ in loops),
+            has_main_loop=has_main_loop,
+        )
 
     def _mix(self, members: Iterable[int]) -> Mix:
         counted = [at for at in members if at in self.labels]
@@ -103,16 +123,18 @@ class Classified:
         shared = [self.code[at] for at in counted if self.code[at].name in ("LDS", "LDSM")]
         return Mix(
             counts={label: counts[label] for label in sorted(counts, key=classes.position)},
+            read_only_loads=sum(".CONSTANT" in self.code[at].opcode for at in counted),
+            calls=Counter(self._callees[at] for at in counted if at in self._callees),
             shared_loads=len(shared),
             shared_loads_with_offset=sum(
                 bool(_IMMEDIATE_OFFSET.search(i.operands)) for i in shared
             ),
         )
 
-    def _callee(self, call: int, outside: Mapping[int, str]) -> str | None:
-        """It is named, as before linking, or its address comes from the driver's table."""
+    def _callee(self, call: int, table: Mapping[int, str]) -> str | None:
+        """It is named, or its address comes from the driver's table."""
         operand = self.code[call].operands
-        if named := re.search(r"`\((\w+)\)", operand):
+        if named := re.search(r"`\((?:\S*\$)?(\w+)\)", operand):
             return named[1]
         in_table = False
         for each in reversed(self.code[:call]):
@@ -124,8 +146,13 @@ class Classified:
                 else:
                     return None
                 if in_table and re.fullmatch(r"0x[0-9a-f]+|U?RZ", operand):
-                    return outside.get(0 if "Z" in operand else int(operand, 16))
+                    return table.get(0 if "Z" in operand else int(operand, 16))
         return None
+
+
+def _from_table(instruction: Instruction, table: Mapping[int, str]) -> str:
+    slot = _FROM_THE_TABLE.search(instruction.operands)
+    return table.get(int(slot[1], 16), "") if slot and slot[1].startswith("0x") else ""
 
 
 def _importance(loop: LoopMix) -> tuple[bool, int, int]:

@@ -88,14 +88,8 @@ def analyse_cached(binary: Binary) -> list[Code]:
 
 
 def host_of(binary: Binary) -> Host | None:
-    """The host side of a library."""
-    if binary.library is None:
-        return None
-    path = binary.library.with_suffix(".o")
-    try:
-        return read_host(path.read_bytes())
-    except ValueError as error:
-        raise MachineError(f"The compiled {path} cannot be read: {error}", "Delete it.") from None
+    """The host side of a library. Raises ValueError, as options such as -flto can cause."""
+    return read_host(binary.library.with_suffix(".o").read_bytes()) if binary.library else None
 
 
 def _code(cubin: Cubin, name: str, arch: str, listing: Listing, report: str) -> Code:
@@ -121,7 +115,7 @@ def _code(cubin: Cubin, name: str, arch: str, listing: Listing, report: str) -> 
         hazards=tuple(hazards.in_code(listing.instructions[name], advisories)),
         advisories=advisories,
         register_cap=cubin.register_cap(name),
-        profile=Classified(listing.functions[name], cubin.called_outside()).profile,
+        profile=Classified(listing.functions[name], cubin.address_table()).profile,
     )
 
 

@@ -7,7 +7,14 @@ from typing import Annotated, Literal, Self
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from kernelwatch.yaml_file import Architectures, OneOrMore, Section
 
@@ -81,6 +88,7 @@ def _number_if_one(value: object) -> object:
 
 Name = Annotated[str, AfterValidator(_name)]
 Choices = Annotated[tuple[str, ...], OneOrMore, Field(min_length=1)]
+Rules = tuple[Annotated[dict[str, Choices], Field(min_length=1)], ...]
 Size = Annotated[
     dict[str, Annotated[SizeValue, BeforeValidator(_number_if_one)]],
     BeforeValidator(lambda value: {} if value is None else value),
@@ -106,7 +114,7 @@ class Manifest(Settings):
     launcher: Annotated[str, AfterValidator(_function)] | None = None
     axes: dict[Name, Annotated[dict[Name, Settings], Field(min_length=1)]] = {}
     sizes: Annotated[dict[Name, Size], Field(min_length=1)] = {"default": {}}
-    exclude: tuple[Annotated[dict[str, Choices], Field(min_length=1)], ...] = ()
+    exclude: Rules = ()
 
     def excludes(self, values: Mapping[str, str], size: str) -> bool:
         chosen = {SIZE: size, **values}
@@ -120,15 +128,19 @@ class Manifest(Settings):
             raise ValueError("the key 'entry' is missing (or 'launcher', for a host function)")
         return self
 
-    @model_validator(mode="after")
-    def _excludes_what_exists(self) -> Self:
-        known: dict[str, Collection[str]] = {SIZE: self.sizes, **self.axes}
-        for key, values in (pair for rule in self.exclude for pair in rule.items()):
+    @field_validator("exclude")
+    @classmethod
+    def _excludes_what_exists(cls, rules: Rules, info: ValidationInfo) -> Rules:
+        known: dict[str, Collection[str]] = {
+            SIZE: info.data.get("sizes", ()),
+            **info.data.get("axes", {}),
+        }
+        for key, values in (pair for rule in rules for pair in rule.items()):
             if key not in known:
-                raise ValueError(f"exclude: '{key}' is not one of {', '.join(known)}")
+                raise ValueError(f"'{key}' is not one of {', '.join(known)}")
             for value in set(values).difference(known[key]):
-                raise ValueError(f"exclude: {key} is one of {', '.join(known[key])}, not '{value}'")
-        return self
+                raise ValueError(f"{key} is one of {', '.join(known[key])}, not '{value}'")
+        return rules
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

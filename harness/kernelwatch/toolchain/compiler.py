@@ -182,7 +182,7 @@ class Compiler:
         ok, log = self._nvcc.build(job.tree, arch, job.options, linked, scratch, TIME_LIMIT)
         # A system header or library that is missing today may be installed tomorrow.
         lasting = not re.search(r"No such file|cannot find|undefined reference", log)
-        log = log.replace(f"{GLUE.parent}/", "")
+        log = log.replace(f'"{GLUE}"', f'"{job.variant.source}"').replace(f"{GLUE.parent}/", "")
         return {"ok": ok, "log": log, "symbol": None, "lasting": lasting}
 
     def _by_nvrtc(self, job: Job, arch: str, scratch: Path) -> dict[str, Any]:
@@ -228,5 +228,7 @@ def _errors(log: str, variant: Variant) -> str:
     if lines and lines[first].startswith(GLUE.name):
         wrong = re.search(r'static assertion failed with "(.*)"', lines[first])
         why = wrong[1] if wrong else "the launcher must be one host function, with no overloads"
+        if "global scope has no" in lines[first]:
+            why = "there is no such function at global scope"
         return f"{variant.source}: '{variant.launcher}': {why}"
     return "\n".join(lines[first : first + 12]) or "the compiler gave no machine code"

@@ -25,13 +25,16 @@ struct Launcher<Result(Parameter...)> {
                     (std::is_integral<Result>::value && !std::is_same<Result, bool>::value),
                 "the launcher must return void, or an integer or enum that is 0 for success");
 
+  static_assert(std::is_same<std::tuple<Parameter...>, std::tuple<std::decay_t<Parameter>...>>::value,
+                "the launcher must take its parameters by value");
+
   struct Widths {
     unsigned bytes[sizeof...(Parameter)] = {sizeof(Parameter)...};
   };
 
   template <size_t... I>
   static Result call(void** arguments, cudaStream_t stream, std::index_sequence<I...>) {
-    return KERNELWATCH_LAUNCHER(*static_cast<At<I>*>(arguments[I])..., stream);
+    return ::KERNELWATCH_LAUNCHER(*static_cast<std::decay_t<At<I>>*>(arguments[I])..., stream);
   }
 
   template <class R = Result>
@@ -49,7 +52,7 @@ struct Launcher<Result(Parameter...)> {
 template <class Result, class... Parameter>
 Launcher<Result(Parameter...)> of(Result (*)(Parameter...));  // which drops a noexcept
 
-using This = decltype(of(&KERNELWATCH_LAUNCHER));
+using This = decltype(of(&::KERNELWATCH_LAUNCHER));
 
 }  // namespace kernelwatch_glue
 

@@ -74,7 +74,9 @@ class Nvcc:
             log = log or said
         for cubin in containers.extract(into / "kernel.o", into)[:1]:
             cubin.rename(into / "kernel.cubin")
-        return (into / "kernel.cubin").exists(), log
+        if not (into / "kernel.cubin").exists():
+            return False, "error: nvcc made no machine code; check the options"
+        return True, log
 
 
 def _run(command: list[str], folder: Path, scratch: Path, seconds: float) -> tuple[int, str]:

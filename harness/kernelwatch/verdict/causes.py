@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from kernelwatch.records import Analysis, Cause, Explanation, Finding
+from kernelwatch.records import Analysis, Cause, Changed, Explanation, Finding
 from kernelwatch.verdict.faults import WORDS
 
-Explanations = Mapping[tuple[str, str], Sequence[Explanation]]  # by the fingerprints
+Explanations = Mapping[Changed, Sequence[Explanation]]
 
 TELLING = 20  # the least weight that can explain a change of speed
 SUSPICIOUS = 50  # and that is worth a line in the summary where nothing was timed
@@ -40,7 +40,7 @@ _FAULTS = {
 
 def by_change(analyses: Iterable[Analysis]) -> Explanations:
     """Fingerprints are the same on every runner, so any runner's analysis serves."""
-    found: dict[tuple[str, str], list[Explanation]] = {}
+    found: dict[Changed, list[Explanation]] = {}
     for analysis in analyses:
         own = defaultdict(list)
         for explanation in analysis.explanations:
@@ -104,7 +104,8 @@ def _for_speed(causes: Sequence[Cause], faster: bool) -> list[Cause]:
     telling.sort(key=lambda cause: -abs(cause.weight))
     # A new launch outranks all but strong signs in the code, which it may well have brought.
     strong = sum(abs(cause.weight) > 60 for cause in telling)
-    telling[strong:strong] = _of(_LAUNCH, causes)
+    telling[strong:strong] = _of(["launch"], causes)
+    telling += _of(["launcher"], causes)  # which a moved __LINE__ is enough for
     neutral = [c for c in causes if not c.weight and c.kind not in (*_LAUNCH, *_CONTEXT)]
     if telling:
         return telling + [cause for cause in neutral if cause.kind != "little"]

@@ -98,7 +98,7 @@ def _suspects(untimed: list[Change], explanations: Explanations) -> list[Finding
     """Shown, and never filed: code alone does not prove that a kernel is slower."""
     found = []
     for change in untimed:
-        parts = explanations.get(change.fingerprints, ())
+        parts = explanations.get(change.identity, ())
         weight = max((cause.weight for part in parts for cause in part.causes), default=0)
         if weight >= SUSPICIOUS and not change.is_new_level:
             suspect = Finding(
@@ -124,7 +124,7 @@ def _with_causes(
     parts = {
         (each.before.commit, each.after.commit, each.case, each.after.target.arch): found
         for each in changes
-        if (found := explanations.get(each.fingerprints))
+        if (found := explanations.get(each.identity))
     }
     return [
         explained(f, found)

@@ -52,7 +52,8 @@ def judge_static(series: Series, config: Config) -> Iterator[Finding]:
             for rule in RULES:
                 limit = rule.threshold(config.thresholds_for(change.case))
                 for old, new in paired(change.before.target.kernels, change.after.target.kernels):
-                    if rule.read(old) != rule.read(new):
+                    guessed = rule.metric == "occupancy" and old.assumed_block != new.assumed_block
+                    if rule.read(old) != rule.read(new) and not guessed:
                         yield _finding(change, old, new, rule, limit, steps[index + 1 :])
 
 
@@ -115,4 +116,5 @@ def _what_occupancy_did(old: Kernel, new: Kernel) -> str:
     before, after = old.occupancy.warps_per_sm, new.occupancy.warps_per_sm
     warps = f"unchanged at {after}" if before == after else f"{before} -> {after}"
     limit = new.occupancy.limited_by.replace("_", " ")
+    limit += f", for an assumed block of {new.assumed_block}" * bool(new.assumed_block)
     return f"occupancy {warps} of {new.occupancy.max_warps_per_sm} warps, limited by {limit}"

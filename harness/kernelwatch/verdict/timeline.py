@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from kernelwatch.records import Commit, Failure, Measurement, Snapshot, Target, family_of
+from kernelwatch.records import Changed, Commit, Failure, Measurement, Snapshot, Target, family_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,10 @@ class Change:
     @property
     def fingerprints(self) -> tuple[str, str]:
         return self.before.fingerprint, self.after.fingerprint
+
+    @property
+    def identity(self) -> Changed:
+        return self.case, *self.fingerprints
 
     @property
     def is_new_level(self) -> bool:
