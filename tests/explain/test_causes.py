@@ -186,6 +186,12 @@ def test_an_array_that_moves_to_local_memory_is_not_called_a_spill(explanation):
     assert first.startswith("local memory goes 0 -> 256 bytes a thread, not through spills")
 
 
+def test_a_new_advisory_is_quoted(explanation):
+    plain = 'asm volatile("setmaxnreg.dec.sync.aligned.u32 40;"); out[i] = in[i];'
+    found = explanation("out[i] = in[i];", plain, "sm_90a")
+    assert causes(found)[0].startswith("ptxas now says: (C7508) Potential Performance Loss")
+
+
 def test_a_bank_conflict_is_not_in_the_code_and_no_guess_is_made(explanation):
     found = causes(explanation(TILE.format(33), TILE.format(32)))
     assert found[0] == "the machine code does not explain the slowdown"

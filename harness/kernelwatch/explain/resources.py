@@ -22,6 +22,7 @@ def causes(pair: Pair) -> Iterator[Cause]:
     yield from _asserts_and_wgmma(pair, max((cause.weight for cause in pressure), default=0))
     yield from pressure
     yield from _new_hazards(pair)
+    yield from _new_advisories(pair)
     yield from _shared_memory(pair)
 
 
@@ -126,6 +127,14 @@ def _new_hazards(pair: Pair) -> Iterator[Cause]:
         yield Cause(kind=code, text=text)
     if (code := "shared-memory-over-limit") in new.keys() - old.keys():
         yield Cause(kind=code, text=f"a block asks for {new[code]}")
+
+
+def _new_advisories(pair: Pair) -> Iterator[Cause]:
+    """By their codes, such as (C7508). One that is a hazard has been told already."""
+    told = [*pair.before.code.advisories, *_hazards(pair.after.kernel).values()]
+    for advisory in pair.after.code.advisories:
+        if not any(each.split()[0] == advisory.split()[0] for each in told):
+            yield Cause(kind="advisory", text=f"ptxas now says: {advisory}"[:300], weight=72)
 
 
 def _shared_memory(pair: Pair) -> Iterator[Cause]:
