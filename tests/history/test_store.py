@@ -43,6 +43,12 @@ def test_added_fields_are_read_past_and_a_newer_format_is_refused(tmp_path, stor
         Store(tmp_path)
 
 
+def held(folder):
+    return {
+        p.name: list(map(json.loads, p.read_text().splitlines())) for p in folder.rglob("*.jsonl")
+    }
+
+
 def test_format_1_as_an_h100_wrote_it_stays_readable(tmp_path):
     """These files are frozen. Every later release must read all that they hold."""
     frozen = ROOT / "tests/history/format1"
@@ -52,12 +58,19 @@ def test_format_1_as_an_h100_wrote_it_stays_readable(tmp_path):
     for record in records:
         Store(tmp_path).add(record)
 
-    def held(folder):
-        return {
-            p.name: list(map(json.loads, p.read_text().splitlines()))
-            for p in folder.rglob("*.jsonl")
-        }
-
     assert (len(records), held(tmp_path)) == (3, held(frozen))
     gemm = records[1].cases["gemm_tf32/asserts=on,loads=async/large"]
     assert gemm.work.throughput(gemm.trial.nanoseconds) == pytest.approx(101.3, abs=0.05)
+
+
+def test_format_1_with_explanations_baselines_and_diagnoses_stays_readable(tmp_path):
+    """Frozen too: the demo's traps, on an H100."""
+    frozen = ROOT / "tests/history/format1_explained"
+    store = Store(frozen)
+    ((snapshot,),), (analysis,) = store.snapshots.values(), store.analyses
+    for record in (snapshot, analysis):
+        Store(tmp_path).add(record)
+    assert held(tmp_path) == held(frozen)
+    assert snapshot.cases["hopper/large"].trial.baseline.share == pytest.approx(0.92, abs=0.02)
+    assert "mbarrier.init" in snapshot.cases["reverse/large"].trial.failure.diagnosis
+    assert analysis.explanations[0].causes[0].kind == "wgmma-serialized"
