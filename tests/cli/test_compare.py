@@ -42,6 +42,7 @@ def test_two_commits_in_either_order_with_the_public_keys(repo):
     }
     assert rise["regression"] and rise["after"] > rise["before"] and not found["timing_measured"]
     assert not any(each["regression"] for each in repo.json("compare", last, first)["findings"])
+    assert "  better: registers\n" in repo.kernelwatch("compare", last, first).stdout
     assert repo.json("compare", last, last)["findings"] == []
 
 

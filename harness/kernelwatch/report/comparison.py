@@ -103,9 +103,16 @@ def _verdict(old: Target | None, new: Target, case: Measurement, findings: list[
         return "still broken"
     if old is None or old.failure:
         return "new" if old is None else "mended"
-    verdicts = [each.verdict for each in worst_first(findings)]
-    telling = next((each for each in verdicts if each in ("trade-off", "suspect")), None)
-    return telling or next(iter(verdicts), "changed").replace("worse", "minor")
+    telling = [each for each in findings if each.verdict in ("trade-off", "suspect")]
+    for first in telling or worst_first(findings):
+        # Fewer registers are not yet a better kernel, so the metric is named.
+        static = first.verdict in ("better", "worse")
+        return (
+            f"{first.verdict.replace('worse', 'minor')}: {first.metric}"
+            if static
+            else first.verdict
+        )
+    return "changed"
 
 
 def _stories(comparison: Comparison) -> Iterator[str]:
