@@ -99,8 +99,9 @@ def _suspects(untimed: list[Change], explanations: Explanations) -> list[Finding
     found = []
     for change in untimed:
         parts = explanations.get(change.identity, ())
-        weight = max((cause.weight for part in parts for cause in part.causes), default=0)
-        if weight >= SUSPICIOUS and not change.is_new_level:
+        weights = [0, *(cause.weight for part in parts for cause in part.causes)]
+        # As strong a sign the other way, such as more occupancy, leaves it open.
+        if max(weights) >= SUSPICIOUS > -min(weights) and not change.is_new_level:
             suspect = Finding(
                 key=finding_key(change.case, "code", *change.fingerprints),
                 case=change.case,
