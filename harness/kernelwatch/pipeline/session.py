@@ -66,18 +66,15 @@ class Session:
         self._builds = Builds(project, self._compiler, self._gpu_arch, only)
         self._last: Snapshot | None = None
         own = self.store.snapshots[self.runner.id]
-        partial_ones = {id(each) for each in own if any(m.unseen for m in each.measurements)}
-        if partial_ones and self._compiler.why_no_launchers:
-            partial_ones = set()
+        whole = [each for each in own if not any(m.unseen for m in each.measurements)]
+        if len(whole) < len(own) and self._compiler.why_no_launchers:
+            whole = own  # as whole as they can be here
         # Commits with cases that were skipped for want of the nvcc that there is now.
-        self.seen_in_part = {each.commit.hash for each in own} - {
-            each.commit.hash for each in own if id(each) not in partial_ones
-        }
+        self.seen_in_part = {s.commit.hash for s in own} - {s.commit.hash for s in whole}
         self.current = {  # by commit: snapshots that a new one can be compared with
             snapshot.commit.hash: snapshot
-            for snapshot in own
+            for snapshot in whole
             if snapshot.toolchain.id == self.toolchain.id
-            and id(snapshot) not in partial_ones
             and snapshot.architectures == project.config.architectures
         }
 
