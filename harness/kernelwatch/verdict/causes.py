@@ -50,6 +50,13 @@ def by_change(analyses: Iterable[Analysis]) -> Explanations:
     return found
 
 
+def is_suspicious(parts: Sequence[Explanation]) -> bool:
+    """As strong a sign the other way, such as more occupancy, leaves a slowdown open."""
+    causes = [cause for part in parts for cause in part.causes]
+    weights = [0, *(cause.weight for cause in causes)]
+    return max(weights) >= SUSPICIOUS > -min(weights) or bool(_of(["partly-filled"], causes))
+
+
 def explained(finding: Finding, parts: Sequence[Explanation]) -> Finding:
     """With its causes, and the mix and diff of the kernel that the first of them is in."""
     if not any(part.causes for part in parts):  # the binaries could not be built again

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kernelwatch.architectures import number
 from kernelwatch.config import Config
 from kernelwatch.records import Commit, Finding, Rematch, Snapshot, finding_key
-from kernelwatch.verdict.causes import SUSPICIOUS, Explanations, explained
+from kernelwatch.verdict.causes import Explanations, explained, is_suspicious
 from kernelwatch.verdict.faults import judge_faults
 from kernelwatch.verdict.speed import Matches, judge_speed
 from kernelwatch.verdict.static import RULES, judge_static
@@ -98,10 +98,7 @@ def _suspects(untimed: list[Change], explanations: Explanations) -> list[Finding
     """Shown, and never filed: code alone does not prove that a kernel is slower."""
     found = []
     for change in untimed:
-        parts = explanations.get(change.identity, ())
-        weights = [0, *(cause.weight for part in parts for cause in part.causes)]
-        # As strong a sign the other way, such as more occupancy, leaves it open.
-        if max(weights) >= SUSPICIOUS > -min(weights) and not change.is_new_level:
+        if is_suspicious(explanations.get(change.identity, ())) and not change.is_new_level:
             suspect = Finding(
                 key=finding_key(change.case, "code", *change.fingerprints),
                 case=change.case,
