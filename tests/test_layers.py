@@ -4,20 +4,9 @@ from support import ROOT
 
 PACKAGE = ROOT / "harness" / "kernelwatch"
 ORDER = [
-    *["errors", "architectures", "records", "files", "child", "git", "yaml_file", "config"],
-    *[
-        "project",
-        "suite",
-        "toolchain",
-        "sass",
-        "explain",
-        "gpu",
-        "history",
-        "verdict",
-        "report",
-        "tracker",
-    ],
-    *["pipeline", "cli", "asv_plugin"],
+    *["errors", "architectures", "stats", "records", "files", "child", "git", "yaml_file"],
+    *["config", "project", "suite", "toolchain", "sass", "explain", "gpu", "history", "verdict"],
+    *["report", "tracker", "pipeline", "cli", "asv_plugin"],
 ]
 
 

@@ -1,0 +1,1 @@
+"""Intervals, stopping rules and steps: pure functions of numbers."""
