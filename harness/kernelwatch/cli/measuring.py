@@ -60,15 +60,17 @@ def nightly(
 ) -> None:
     """Measure the new commits, bring the issues up to date, and build the site."""
     from kernelwatch.pipeline.nightly import nightly
+    from kernelwatch.report.steps import benchmarks_json, benchmarks_rows
     from kernelwatch.report.summary import issue_rows, render, run_rows
 
     project = _project()
     night = nightly(project, runner, require_gpu, since)
     if as_json:
-        print_json(_run_json(night.ran) | {"issues": night.delivered.issues, "site": project.site})
+        more = {"issues": night.delivered.issues, "site": project.site}
+        print_json(_run_json(night.ran) | benchmarks_json(night.benchmarks) | more)
     else:
-        rows = run_rows(night.ran) + issue_rows(night.delivered.issues)
-        print(render(rows + site_rows(project.site)))
+        rows = run_rows(night.ran) + benchmarks_rows(night.benchmarks)
+        print(render(rows + issue_rows(night.delivered.issues) + site_rows(project.site)))
     _refuse_broken_manifests(night.ran)
 
 
@@ -82,17 +84,21 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Measure, rematch and store, without filing anything."""
+    from kernelwatch.pipeline.ordinary import run_ordinary
     from kernelwatch.pipeline.run import run
     from kernelwatch.pipeline.session import Session
+    from kernelwatch.report.steps import benchmarks_json, benchmarks_rows
     from kernelwatch.report.summary import render, run_rows
 
     project = _project()
     with project.locked():
-        report = run(Session(project, runner, require_gpu), span)
+        session = Session(project, runner, require_gpu)
+        report = run(session, span)
+        benchmarks = run_ordinary(session, report.new_commits, span)
     if as_json:
-        print_json(_run_json(report))
+        print_json(_run_json(report) | benchmarks_json(benchmarks))
     else:
-        print(render(run_rows(report)))
+        print(render(run_rows(report) + benchmarks_rows(benchmarks)))
     _refuse_broken_manifests(report)
 
 

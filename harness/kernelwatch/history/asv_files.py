@@ -20,7 +20,7 @@ from kernelwatch.files import write_atomically
 from kernelwatch.history import lookups
 from kernelwatch.history.catalogue import TIME, Catalogue
 from kernelwatch.history.store import Store
-from kernelwatch.records import Runner, Snapshot
+from kernelwatch.records import Commit, Runner, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -68,23 +68,44 @@ def fill(results: Any, snapshot: Snapshot, catalogue: Catalogue) -> None:
 
 
 def _sync_commit(folder: Path, snapshot: Snapshot, catalogue: Catalogue) -> None:
-    commit = snapshot.commit
-    name = get_filename(snapshot.runner.id, commit.hash, ENVIRONMENT)
-    params = {**machine_fields(snapshot.runner), "python": PYTHON}
+    results = open_results(folder, snapshot.runner, snapshot.commit)
+    if results.started_at.get(TIME) != util.datetime_to_js_timestamp(snapshot.written):
+        fill(results, snapshot, catalogue)
+        save_results(folder, snapshot.runner, results)
+
+
+def open_results(folder: Path, runner: Runner, commit: Commit) -> Any:
+    name = get_filename(runner.id, commit.hash, ENVIRONMENT)
+    params = {**machine_fields(runner), "python": PYTHON}
     results = Results(params, {}, commit.hash, commit.date * 1000, PYTHON, ENVIRONMENT, {})
     try:
         results.load_data(str(folder))
     except (util.UserError, ValueError, TypeError, AttributeError):
         _set_aside(folder / name)
-    if results.started_at.get(TIME) == util.datetime_to_js_timestamp(snapshot.written):
-        return
-    fill(results, snapshot, catalogue)
+    return results
+
+
+def save_results(folder: Path, runner: Runner, results: Any) -> None:
+    name = get_filename(runner.id, results.commit_hash, ENVIRONMENT)
     with tempfile.TemporaryDirectory() as scratch:  # asv's own write is not atomic
         _save(results, scratch)
         write_atomically(folder / name, Path(scratch, name).read_bytes())
 
 
 def sync_benchmarks(folder: Path, catalogue: Catalogue) -> None:
+    table, specs = catalogue.table(None), {}
+    for spec in table["benchmarks"]:
+        function = lookups.benchmark(spec, table)
+        found = vars(TrackBenchmark(spec["name"], function, [function]))
+        specs[spec["name"]] = {
+            key: value
+            for key, value in found.items()
+            if not key.startswith("_") and isinstance(value, str | int | float | list | dict)
+        }
+    list_benchmarks(folder, specs)
+
+
+def list_benchmarks(folder: Path, specs: dict[str, Any]) -> None:
     path = folder / "benchmarks.json"
     try:
         listed = dict(json.loads(path.read_bytes())) if path.exists() else {}
@@ -96,16 +117,7 @@ def sync_benchmarks(folder: Path, catalogue: Catalogue) -> None:
             f"{path} is not a benchmark list of this asv, which needs that name.",
             "Move it elsewhere, or run `asv update` if an older asv wrote it.",
         )
-    table = catalogue.table(None)
-    for spec in table["benchmarks"]:
-        function = lookups.benchmark(spec, table)
-        found = vars(TrackBenchmark(spec["name"], function, [function]))
-        listed[spec["name"]] = {
-            key: value
-            for key, value in found.items()
-            if not key.startswith("_") and isinstance(value, str | int | float | list | dict)
-        }
-    _write_if_changed(path, listed | {"version": Benchmarks.api_version})
+    _write_if_changed(path, listed | specs | {"version": Benchmarks.api_version})
 
 
 def _write_if_changed(path: Path, data: dict[str, Any]) -> None:

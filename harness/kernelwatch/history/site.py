@@ -17,6 +17,7 @@ from asv import util
 from kernelwatch import child
 from kernelwatch.errors import InputError, MachineError
 from kernelwatch.git import git
+from kernelwatch.history.asv_settings import asv_settings
 from kernelwatch.project import Project
 from kernelwatch.records import digest
 
@@ -33,14 +34,7 @@ _LOOKS = (
 
 
 def _users_settings(root: Path) -> dict[str, Any]:
-    if not (root / "asv.conf.json").exists():
-        return {}
-    try:
-        settings = util.load_json(str(root / "asv.conf.json"), js_comments=True)
-    except util.UserError as error:
-        raise InputError(
-            str(error), "Correct it, or delete it and run `kernelwatch init`."
-        ) from None
+    settings = asv_settings(root)
     return {key: settings[key] for key in _LOOKS if key in settings}
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from kernelwatch.history import site
 from kernelwatch.pipeline.deliver import Delivered, deliver
+from kernelwatch.pipeline.ordinary import run_ordinary
 from kernelwatch.pipeline.publish import pages
 from kernelwatch.pipeline.run import run
 from kernelwatch.pipeline.session import Session
 from kernelwatch.project import Project
+from kernelwatch.report.steps import Detection
 from kernelwatch.report.summary import RunReport
 
 log = logging.getLogger(__name__)
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 class Night:
     ran: RunReport
     delivered: Delivered
+    benchmarks: Detection | None = None
 
 
 def nightly(
@@ -25,7 +28,8 @@ def nightly(
 ) -> Night:
     with project.locked():
         session = Session(project, name, require_gpu)
-        night = Night(run(session, since=since), deliver(project, session.store))
+        ran, delivered = run(session, since=since), deliver(project, session.store)
+        night = Night(ran, delivered, run_ordinary(session, ran.new_commits, since=since))
         ours = pages(project, session.store, night.delivered.findings)
         if not site.is_current(project, project.site, ours):
             log.info("Building the site")

@@ -16,7 +16,7 @@ BAR = 4.8  # the evidence that a step needs, in nats
 LEAST = 0.0075  # the smallest change reported: under 1%, so that noise cannot hide one of 1%
 _WORTH_TESTING = 3.5  # z²/2 of a candidate; well below what any step has
 _TRUST = 0.6  # in the likelihood of a step's place, whose noise and levels are only estimates
-_NEAR = 2
+_NEAR = 2  # a step is placed where it most likely lies within this many values
 
 
 class Step(NamedTuple):
@@ -54,9 +54,10 @@ def find_shifts(values: Iterable[float | None]) -> list[Shift]:
     places = np.flatnonzero(np.isfinite(given))
     known = given[places]
     shifts = _exact_shifts(known)
+    given_at = places.tolist()
     return [
-        Shift(*places[list(each[:3])].tolist(), *each[3:])
-        for each in (_noisy_shifts(known) if shifts is None else shifts)
+        s._replace(at=given_at[s.at], earliest=given_at[s.earliest], latest=given_at[s.latest])
+        for s in (_noisy_shifts(known) if shifts is None else shifts)
     ]
 
 

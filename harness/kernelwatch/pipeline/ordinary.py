@@ -1,0 +1,71 @@
+"""The ordinary asv benchmarks of a run: run what is due, and find their steps."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kernelwatch.history.lookups import MODULE
+from kernelwatch.pipeline.selection import FIRST_RUN_COMMITS, select
+from kernelwatch.pipeline.session import Session
+from kernelwatch.records import Commit
+from kernelwatch.report.steps import Detection
+from kernelwatch.report.wording import printable
+
+if TYPE_CHECKING:
+    from kernelwatch.history.ordinary import Suite
+
+log = logging.getLogger(__name__)
+
+FOLDER = "benchmarks"
+
+
+def run_ordinary(
+    session: Session, new: Sequence[Commit], span: str | None = None, since: str | None = None
+) -> Detection | None:
+    """After the kernels, whose `new` commits these are. None if the project has no benchmarks."""
+    project, runner = session.project, session.runner
+    if not (files := _sources(project.root / FOLDER)):
+        return None
+    from kernelwatch.history.asv_series import read_history
+    from kernelwatch.history.ordinary import Suite
+    from kernelwatch.verdict.stepped import judge_history
+
+    suite = Suite(project, runner, project.root / FOLDER, sorted(files))
+    selection = select(project.repository, session.store.starts[runner.id], span, since)
+    due = _due(suite, selection.commits, selection.commits if span or since else new)
+    reasons: dict[str, str] = {}
+    for count, commit in enumerate(due, 1):
+        subject = printable(commit.subject)
+        log.info("[%d/%d] Benchmarks of %s %s", count, len(due), commit.short, subject)
+        reasons = suite.run(commit, session.checkout(commit.hash))
+        for name, reason in reasons.items():
+            log.warning("  %s failed: %s", name, printable(reason))
+    line = [commit.hash for commit in selection.line]
+    history = read_history(project.results / runner.id, [line], [f"{MODULE}."], only_line=True)
+    return Detection(
+        history,
+        judge_history(history),
+        {commit.hash: commit.subject for commit in selection.line},
+        ran_at=[commit.hash for commit in due],
+        reasons=reasons if due[-1:] == selection.commits[-1:] else {},
+    )
+
+
+def _sources(folder: Path) -> list[Path]:
+    """What asv would import, less the kernels' module and what is empty."""
+    found = [path for path in folder.glob("*.py") if path.is_file() and path.stat().st_size]
+    found = [path for path in found if path.parts[-2:] != (FOLDER, f"{MODULE}.py")]
+    return found + [path for init in folder.glob("*/__init__.py") for path in _sources(init.parent)]
+
+
+def _due(suite: "Suite", commits: Sequence[Commit], asked: Sequence[Commit]) -> list[Commit]:
+    """A new or edited benchmark gets a baseline from the last few commits, and not from all."""
+    recent = {commit.hash for commit in (*asked, *commits[-FIRST_RUN_COMMITS:])}
+    due, begun = [], False
+    for commit in commits:
+        tried = suite.tried(commit)
+        begun = begun or bool(tried)
+        if suite.mark not in tried and (commit.hash in recent or (begun and not tried)):
+            due.append(commit)
+    return due
