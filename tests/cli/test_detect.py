@@ -10,6 +10,9 @@ from pydantic_core import to_jsonable_python
 
 from kernelwatch.errors import InputError
 from kernelwatch.pipeline.detect import detect
+from kernelwatch.pipeline.run import run
+from kernelwatch.pipeline.session import Session
+from kernelwatch.project import Project
 from kernelwatch.report.steps import detection_json, detection_rows
 from kernelwatch.report.summary import render
 from kernelwatch.verdict.stepped import meaning
@@ -217,7 +220,7 @@ def test_git_gives_the_order_and_the_commits_that_were_not_measured(repo):
 
 def test_kernels_are_judged_from_their_records_even_outside_the_repository(repo, tmp_path):
     commits = [repo.commit("a", family(sums=8 if i < 3 else 64)) for i in range(4)]
-    repo.kernelwatch("run")
+    run(Session(Project(repo.root)))
     store(repo.root / "results", {"track_own": [1, 1, 1, 2]}, commits)
     copy = shutil.copytree(repo.root / "results", tmp_path / "copy")
     for folder in (repo.root / "results", copy):

@@ -4,6 +4,13 @@ import json
 import subprocess
 import sys
 
+from kernelwatch.history.ordinary import Suite
+from kernelwatch.pipeline.ordinary import run_ordinary
+from kernelwatch.pipeline.run import run
+from kernelwatch.pipeline.session import Session
+from kernelwatch.project import Project
+from kernelwatch.report.steps import benchmarks_rows
+from kernelwatch.report.summary import render
 from support import family
 
 OWN = """
@@ -32,6 +39,11 @@ track_hangs.timeout = 0.5
 def track_unrunnable(): return 1
 track_unrunnable.timeout = "long"
 """
+
+
+def ran(repo):
+    session = Session(Project(repo.root))
+    return run_ordinary(session, run(session).new_commits)
 
 
 def stored(repo, commit):
@@ -84,12 +96,11 @@ def test_faults_are_reported_spoil_nothing_else_and_are_not_tried_every_night(re
     values = stored(repo, commit)
     assert values["faulty.track_fine"] == [1] and values["kernels.track_registers_sm_90"][0] > 0
 
-    again = repo.json("run")["benchmarks"]
-    assert (again["commits"], len(again["failures"])) == ([], 6)
+    again = ran(repo)
+    assert (again.ran_at, len(again.history.failed)) == ([], 6)
 
     repo.write({"benchmarks/faulty.py": "", "benchmarks/late.py": "def track_it(): return 2"})
-    mended = repo.json("run")["benchmarks"]
-    assert (mended["failures"], stored(repo, commit)["late.track_it"]) == ([], [2])
+    assert (ran(repo).history.failed, stored(repo, commit)["late.track_it"]) == ([], [2])
 
 
 def test_an_import_that_hangs_is_ended(repo):
@@ -97,7 +108,18 @@ def test_an_import_that_hangs_is_ended(repo):
     repo.write({"asv.conf.json": json.dumps(settings | {"default_benchmark_timeout": 0.5})})
     commit = repo.commit("a", {"benchmarks/__init__.py": "while True: pass"})
     line = f"  failing    __init__ at {commit[:8]}: cannot be imported: no end after 0.5 s"
-    assert line in repo.kernelwatch("run").stdout.splitlines()
+    assert line in render(benchmarks_rows(ran(repo))).splitlines()
+
+
+def test_a_first_benchmark_goes_back_ten_commits_and_later_none_is_passed_over(repo, monkeypatch):
+    commits = [repo.commit("a") for _ in range(12)]
+    run(Session(Project(repo.root)), since=commits[0])
+    repo.write({"benchmarks/own.py": "# soon"})
+    monkeypatch.setattr(Suite, "_discover", lambda *_: ({}, {}))  # spares 22 processes
+    assert ran(repo).ran_at == commits[2:]
+    missed = [repo.commit("b") for _ in range(12)]
+    run(Session(Project(repo.root)))  # as if killed before the benchmarks
+    assert ran(repo).ran_at == missed
 
 
 def test_a_project_without_any_loads_none_of_this(repo):

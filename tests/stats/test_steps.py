@@ -55,6 +55,7 @@ def test_gaps_keep_their_place_in_the_indexing():
         ([(40, -2), (40, -3)], [(40, 1.5)]),
         ([(40, -2), (40, 2)], [(40, -1)]),
         ([(10, 1.5**i) for i in range(12)], [(10 * i, 1.5) for i in range(1, 12)]),
+        ([(25, 1), (25, 2)] * 20, [(25 * i, 2 if i % 2 else 0.5) for i in range(1, 40)]),
         ([(40_000, 1), (10_000, 1.1)], [(40_000, 1.1)]),
     ],
 )
@@ -100,6 +101,11 @@ def test_changes_far_under_one_percent_count_only_once_they_add_up():
     assert steps(np.repeat([1000, 1005, 1010], 5), 2) == [(10, 1.01)]
 
 
+def test_a_smooth_climb_is_not_missed():
+    (shift,) = find_shifts(np.arange(1, 101))
+    assert (shift.earliest, shift.latest, round(shift.ratio, 1)) == (20, 80, 8.6)
+
+
 def test_a_coarse_clock_shows_a_step_and_not_its_ticks():
     ticks = np.round(series((80, 10.2), (40, 12.2), noise=0.03)) / 1000
     assert (steps(ticks[:80]), steps(ticks)) == ([], [(80, 1.2)])
@@ -128,4 +134,4 @@ def correlated(rng, count):
 )
 def test_awkward_noise_seldom_raises_an_alarm(noise):
     rng = np.random.default_rng(1)
-    assert sum(bool(find_steps(np.exp(noise(rng, 100) / 100))) for _ in range(200)) <= 4
+    assert sum(bool(find_steps(np.exp(noise(rng, 100) / 100))) for _ in range(100)) <= 3

@@ -12,9 +12,11 @@ import numpy as np
 from kernelwatch.stats.evidence import SHORTEST, evidence
 from kernelwatch.stats.noise import Floats, Noise, level, normal_scores, spread
 
-BAR = 4.8  # the evidence that a step needs, in nats
+BAR = 4.9  # the evidence that a step needs, in nats
 LEAST = 0.0075  # the smallest change reported: under 1%, so that noise cannot hide one of 1%
+_REACH = 200  # the values on each side of a step that speak for it
 _WORTH_TESTING = 3.5  # z²/2 of a candidate; well below what any step has
+_CLEAR = 2.5  # a jump of this many times the usual one between neighbours is tested too
 _TRUST = 0.6  # in the likelihood of a step's place, whose noise and levels are only estimates
 _NEAR = 2  # a step is placed where it most likely lies within this many values
 
@@ -67,7 +69,7 @@ def differ(one: float, other: float) -> bool:
 
 def _exact_shifts(values: Floats) -> list[Shift] | None:
     """Of a series with no noise, where every change is a step. None if it may have some."""
-    starts = np.flatnonzero(np.diff(values, prepend=np.nan))
+    starts = np.flatnonzero(values != np.concatenate(([np.nan], values[:-1])))
     if len(starts) * 2 > len(values):
         return None
     levels, lengths = values[starts], np.diff(starts, append=len(values))
@@ -92,18 +94,17 @@ def _noisy_shifts(values: Floats) -> list[Shift]:
     scaled = np.log(values) if values.min() > 0 else values / np.abs(values).max()
 
     @cache
+    def tested(start: int, at: int, end: int) -> float:
+        found = evidence(scaled[start:end], at - start)
+        too_small = found >= BAR and not differ(level(values[start:at]), level(values[at:end]))
+        return 0 if too_small else found
+
+    @cache
     def strength(start: int, at: int, end: int) -> float:
         if min(at - start, end - at) < SHORTEST:
             return -math.inf
-        found = evidence(scaled[start:end], at - start)
-        # A stretch whose far edge was chosen too had many chances to look odd.
-        if start > 0:
-            found -= math.log(count / (at - start))
-        if end < count:
-            found -= math.log(count / (end - at))
-        if found >= BAR and not differ(level(values[start:at]), level(values[at:end])):
-            return 0
-        return found
+        found = tested(max(start, at - _REACH), at, min(end, at + _REACH))
+        return found - _chances(start, at, end, count)
 
     def prune() -> list[float]:
         while (found := list(map(strength, cuts, cuts[1:], cuts[2:]))) and min(found) < BAR:
@@ -118,7 +119,8 @@ def _noisy_shifts(values: Floats) -> list[Shift]:
         i = bisect(cuts, at)
         if strength(cuts[i - 1], at, cuts[i]) >= BAR:
             cuts.insert(i, at)
-    strengths = prune()
+    if not (strengths := prune()):
+        return _drift(values, scaled)
     ranges = []
     for i in range(1, len(cuts) - 1):
         cuts[i], *likely = _locate(scaled, cuts[i - 1], cuts[i], cuts[i + 1])
@@ -133,32 +135,58 @@ def _noisy_shifts(values: Floats) -> list[Shift]:
     ]
 
 
+def _drift(values: Floats, scaled: Floats) -> list[Shift]:
+    """A steep, smooth climb has no one place that stands out. Its two ends do."""
+    count = len(values)
+    ends = min(count // 5, _REACH)
+    if ends < 2 * SHORTEST:
+        return []
+    found = evidence(np.concatenate((scaled[:ends], scaled[-ends:])), ends) / 2  # to be wary
+    before, after = level(values[:ends]), level(values[-ends:])
+    if found < BAR or not differ(before, after):
+        return []
+    return [Shift(count // 2, ends, count - ends, before, after, found)]
+
+
+def _chances(start: int, at: int, end: int, count: int) -> float:
+    """In nats, how many chances a cut had to look good: by its place, or by its neighbours'."""
+    sides = min(at - start, _REACH), min(end - at, _REACH)
+    places = math.log(min(at, count - at) / min(sides))
+    chosen = [side for side, inner in zip(sides, (start > 0, end < count), strict=True) if inner]
+    return max(places, sum(math.log(min(count, _REACH) / side) for side in chosen))
+
+
 def _candidates(values: Floats) -> list[int]:
     """Binary segmentation on ranks, which also cuts out a stretch that differs from both sides."""
     cuts: list[int] = []
     pieces = [(0, len(values))]
+    clear = _CLEAR * spread(np.diff(values))
     while pieces:
         start, end = pieces.pop()
         if end - start < 2 * SHORTEST:
             continue
-        edges = [start, *(start + at for at in _oddest_stretch(values[start:end])), end]
+        score, inner = _oddest_stretch(values[start:end])
+        edges = [start, *(start + at for at in inner), end]
+        # Wander would be cut up endlessly. But ranks cannot score much in few values.
+        if score < _WORTH_TESTING + 2 * math.log(len(values) / (end - start)):
+            levels = [level(values[first:last]) for first, last in pairwise(edges)]
+            if max(levels) - min(levels) < clear or score < min(_WORTH_TESTING, (end - start) / 4):
+                continue
+        reach = _REACH if len(inner) == 1 else inner[1] - inner[0] + SHORTEST
         for i in range(1, len(edges) - 1):
-            edges[i] = _locate(values, *edges[i - 1 : i + 2])[0]
-        if edges[1:-1]:
-            cuts += edges[1:-1]
-            pieces += pairwise(edges)
+            edges[i] = _locate(values, edges[i - 1], edges[i], edges[i + 1], reach)[0]
+        cuts += edges[1:-1]
+        pieces += pairwise(edges)
     return sorted(cuts)
 
 
-def _oddest_stretch(values: Floats) -> tuple[int, ...]:
-    """Its one or two inner edges; none if the values look alike."""
+def _oddest_stretch(values: Floats) -> tuple[float, tuple[int, ...]]:
+    """Its score, as z²/2, and its one or two inner edges."""
     count = len(values)
     sums = np.concatenate(([0], normal_scores(values).cumsum()))
     places = np.arange(SHORTEST, count - SHORTEST + 1)
     scores = sums[places] ** 2 / (2 * places * (count - places) / count)
-    # Ranks cannot score much in few values, however far apart those lie.
-    best: tuple[float, tuple[int, ...]] = (min(_WORTH_TESTING, count / 4), ())
-    best = max(best, (scores.max(), (int(places[scores.argmax()]),)))
+    best: tuple[float, tuple[int, ...]] = scores.max(), (int(places[scores.argmax()]),)
     width = SHORTEST
     inner = sums[SHORTEST : count - SHORTEST + 1]
     while width < len(inner):
@@ -167,11 +195,14 @@ def _oddest_stretch(values: Floats) -> tuple[int, ...]:
         score = heights[first - SHORTEST] ** 2 / (2 * width * (count - width) / count)
         best = max(best, (score - math.log(count / width), (first, first + width)))
         width += width // 2
-    return best[1]
+    return best
 
 
-def _locate(values: Floats, start: int, guess: int, end: int) -> tuple[int, int, int]:
+def _locate(
+    values: Floats, start: int, guess: int, end: int, reach: int = _REACH
+) -> tuple[int, int, int]:
     """The likeliest place of one step between `start` and `end`, and the range around it."""
+    start, end = max(start, guess - reach), min(end, guess + reach)
     piece, at = values[start:end], guess - start
     both = piece - np.array([[level(piece[:at])], [level(piece[at:])]])
     residuals = np.concatenate((both[0, :at], both[1, at:]))
