@@ -4,10 +4,12 @@ import shutil
 import pytest
 
 from kernelwatch.config import Config
-from kernelwatch.gpu.device import NoGpuError, find_device
+from kernelwatch.gpu.device import Device, NoGpuError, find_device
+from kernelwatch.pipeline import runner
 from kernelwatch.project import wheel_folder
 from kernelwatch.toolchain.compiler import Compiler
 from kernelwatch.toolchain.locate import find_installation
+from made_up import GPU
 from support import ROOT, Repo
 
 
@@ -50,6 +52,13 @@ def compiler(cache):
 def repo(tmp_path):
     """A watched repository on a branch named trunk, with nothing committed."""
     return Repo(tmp_path / "répo one")
+
+
+@pytest.fixture
+def stand_in_cupy(monkeypatch):
+    """In this process there seems to be a GPU, and the real worker runs on made-up times."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/stand_in"), prepend=os.pathsep)
+    monkeypatch.setattr(runner, "find_device", lambda: Device(GPU.gpu, f"made-up-{os.getpid()}"))
 
 
 @pytest.fixture

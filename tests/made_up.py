@@ -1,6 +1,6 @@
 """Made-up records, for testing the rules. No number here was measured."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from kernelwatch.config import Config
 from kernelwatch.records import (
@@ -20,6 +20,7 @@ from kernelwatch.records import (
     Work,
 )
 from kernelwatch.sass.occupancy import occupancy
+from kernelwatch.verdict.agenda import creeps_to_check, rematches_to_play
 from kernelwatch.verdict.judge import judge
 
 CASE = "f/big"
@@ -37,7 +38,9 @@ def commit(index, branch="c"):
     return Commit(hash=name(index), parent=parent, date=0, author="Test", subject=f"Step {index}")
 
 
-def case(code, registers=32, spills=0, shared=0, level="L", ran=None, hazard=None, name=CASE):
+def case(
+    code, registers=32, spills=0, shared=0, level="L", ran=None, hazard=None, name=CASE, ns=100_000
+):
     """`code` stands for the fingerprint. `ran` is "ok", "flaky" or a kind of failure."""
     targets = tuple(
         Target(
@@ -62,7 +65,7 @@ def case(code, registers=32, spills=0, shared=0, level="L", ran=None, hazard=Non
     trial = ran and Trial(
         arch="sm_90",
         commit="?",
-        samples_ns=(100_000,) * 4 if ran in ("ok", "flaky") else (),
+        samples_ns=(ns,) * 4 if ran in ("ok", "flaky") else (),
         failure=None if ran == "ok" else Failure(kind=kind, message="why"),
     )
     return Measurement(case=name, work=Work(level=level, bytes=1e8), targets=targets, trial=trial)
@@ -84,12 +87,13 @@ class History:
     def _origin(self, index, runner=None, toolchain=TOOLS):
         while len(self.line) <= index:
             self.line.append(commit(len(self.line), self.branch))
+        stored = sum(map(len, self.snapshots.values()))
         return {
             "runner": runner or self.runner,
             "toolchain": toolchain,
             "commit": self.line[index],
-            "run": f"run{sum(map(len, self.snapshots.values()))}",
-            "written": datetime(2026, 1, 1, tzinfo=UTC),
+            "run": f"run{stored}",
+            "written": datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=stored),
         }
 
     def add(self, *measurements, at=None, broken=None, archs=("sm_89", "sm_90"), **origin):
@@ -107,8 +111,26 @@ class History:
         rounds = [(nanoseconds, nanoseconds * (slowdown + noise * (i - 7) / 7)) for i in range(15)]
         match = Match(case=CASE, before=f"{before}-sm_90", after=f"{after}-sm_90", rounds=rounds)
         record = Rematch(**self._origin(0, runner=GPU), matches=(match,))
-        self.rematches.setdefault(GPU.id, []).append(record)
+        played = self.rematches.setdefault(GPU.id, [])
+        played.append(record.model_copy(update={"run": f"rematch{len(played)}"}))
         return self
+
+    def settle(self, times):
+        """Plays all that a run would, and returns the pairs. `times` has each code's true time."""
+        played = []
+        known = (self.line, self.snapshots[GPU.id], self.rematches.setdefault(GPU.id, []), Config())
+        for agenda in (rematches_to_play, creeps_to_check, creeps_to_check):
+            for change in agenda(*known):
+                before, after = (each.removesuffix("-sm_90") for each in change.fingerprints)
+                if before + after not in played:
+                    self.rematch(before, after, times[after] / times[before])
+                    played.append(before + after)
+        return played
+
+    def night(self, codes, times):
+        for code in codes:
+            self.add(case(code, ran="ok"))
+        return self.settle(times)
 
     def judge(self, **config):
         return judge(self.line, self.snapshots, self.rematches, Config(**config))

@@ -31,3 +31,14 @@ def test_history_follows_first_parents(repo):
     line = Repository(repo.root).history("HEAD")
     assert [commit.subject for commit in line] == ["root", "merge é"]
     assert [commit.parent for commit in line] == [None, line[0].hash]
+
+
+def test_the_fork_point_is_on_the_first_parent_line_even_after_a_branch_becomes_the_trunk(repo):
+    root = repo.commit("root")
+    repo.git("branch", "side")
+    old_trunk = repo.commit("trunk")
+    repo.git("switch", "--quiet", "side")
+    repo.commit("side")
+    repo.git("merge", "--quiet", "--no-ff", "trunk", "--message", "merge the trunk in")
+    repository = Repository(repo.root)
+    assert [repository.fork_point(each) for each in (old_trunk, root, "0" * 40)] == [root, root, ""]

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from kernelwatch import yaml_file
+from kernelwatch.stats.stopping import Goal
 from kernelwatch.yaml_file import Architectures, Section
 
 FILE = "kernelwatch.yaml"
@@ -23,6 +24,9 @@ class Thresholds(Section):
     register_steps: PositiveInt = 1
     occupancy_warps: PositiveInt = 1
     spill_bytes: PositiveInt = 1
+
+    def goal(self, among: int = 1) -> Goal:
+        return Goal(self.throughput_percent / 100, self.short_throughput_percent / 100, among)
 
 
 class Config(Section):

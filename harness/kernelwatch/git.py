@@ -113,8 +113,14 @@ class Repository:
         return set(self._git("rev-list", "--first-parent", span, "--").split())
 
     def fork_point(self, commit: str) -> str:
-        """Its newest ancestor that HEAD has too; empty if there is none."""
-        return self._call("merge-base", "--end-of-options", commit, "HEAD").stdout.strip()
+        """Its newest ancestor on HEAD's first-parent line; empty if there is none.
+
+        The merge base will not do: it is off that line once a branch has merged the trunk in, and
+        then become the trunk.
+        """
+        own = self._call("rev-list", "--first-parent", "--end-of-options", "HEAD", f"^{commit}")
+        fork = self._call("rev-parse", "--quiet", "--verify", f"HEAD~{len(own.stdout.split())}")
+        return "" if own.returncode else fork.stdout.strip()
 
     def is_abandoned(self, commit: str) -> bool:
         """No branch or tag has it, as after an amend."""

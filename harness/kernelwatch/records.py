@@ -17,6 +17,7 @@ from typing import Literal, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from kernelwatch.architectures import native
+from kernelwatch.stats.interval import Estimate, estimate
 
 Dim3 = tuple[int, int, int]
 Changed = tuple[str, str, str]  # a case, and its fingerprints before and after
@@ -113,6 +114,7 @@ class Gpu(Record):
     arch: str
     driver: str
     cuda: str  # the newest CUDA release that the driver runs
+    card: str | None = None  # a hash that tells two cards of one model apart
 
 
 class Runner(Record):
@@ -126,6 +128,10 @@ class Runner(Record):
     def named(cls, name: str, gpu: Gpu | None) -> "Runner":
         model = gpu.model.lower().removeprefix("nvidia ") if gpu else "no-gpu"
         return cls(id=f"{name}-{re.sub('[^a-z0-9]+', '-', model).strip('-')}", name=name, gpu=gpu)
+
+    def is_successor_of(self, other: "Runner") -> bool:
+        """If it came later: the same machine, after a change of GPU."""
+        return bool(self.gpu and other.gpu) and self.name == other.name and self.id != other.id
 
 
 class Toolchain(Record):
@@ -240,6 +246,19 @@ class Baseline(Record):
         return median(theirs / ours for ours, theirs in self.rounds) if self.rounds else None
 
 
+class Health(Record):
+    """The GPU's state while a case ran, as far as NVML tells it."""
+
+    sm_mhz: tuple[int, int] | None = None  # the lowest and the highest
+    memory_mhz: int | None = None  # the lowest
+    celsius: int | None = None  # the highest
+    throttled_by: tuple[str, ...] = ()
+    other_processes: int = 0
+    repeated: int = 0  # disturbed rounds that were thrown away
+    disturbances: tuple[str, ...] = ()  # what they and any others met
+    disturbed: bool = False  # some had to be kept
+
+
 class Trial(Record):
     """What one fingerprint did on the GPU in one run. Samples beside a failure: it is flaky."""
 
@@ -249,8 +268,9 @@ class Trial(Record):
     driver_registers: int | None = None
     failure: Failure | None = None
     baseline: Baseline | None = None
+    health: Health | None = None
 
-    @property
+    @cached_property
     def nanoseconds(self) -> float:
         return middle_mean(self.samples_ns)
 
@@ -326,6 +346,18 @@ class Match(Record):
     after: str
     rounds: tuple[tuple[float, float], ...] = ()
     problem: str | None = None
+    control: tuple[float, ...] = ()  # of a second copy of `before`, in each round
+    among: int = 1  # the rematches that were played together with it
+    looks: int = 1  # the points at which it could have stopped
+    health: Health | None = None
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        return estimate(self.rounds, self.control, self.among * self.looks) if self.rounds else None
+
+    @property
+    def disturbed(self) -> bool:
+        return bool(self.health and self.health.disturbed)
 
 
 class Rematch(Stored):
@@ -388,6 +420,9 @@ class Finding(Record):
     causes: tuple[str, ...] = ()  # the likeliest first
     mix: tuple[MixRow, ...] = ()
     sass_diff: str = ""
+    interval: tuple[float, float] | None = None  # of `after` over `before`, from a rematch
+    creep: tuple[tuple[str, float | None], ...] = ()  # its commits, each with its own ratio
+    continues: str | None = None  # the key of the creep that this one makes worse
 
     @property
     def needs_a_gpu(self) -> bool:
@@ -397,3 +432,13 @@ class Finding(Record):
     @property
     def stands(self) -> bool:
         return self.regression and self.resolved_by is None
+
+
+class Event(Record):
+    """A change in a runner, and what it did. No commit is to blame."""
+
+    runner: str
+    run: str
+    when: datetime
+    changes: tuple[str, ...]  # empty where timings moved for no known reason
+    effects: tuple[str, ...]

@@ -83,3 +83,53 @@ def test_mending_a_manifest_is_no_error(repo):
     repo.commit("a", family(manifest="entri: x"))
     repo.write(family())
     assert "No regression" in repo.kernelwatch("compare", "HEAD").stdout
+
+
+AXES = (
+    "axes:\n  sums: {few: {defines: {SUMS: 8}}, many: {defines: {SUMS: 64}}}\n  x: {a: {}, b: {}}"
+)
+
+
+def test_two_variants_face_each_other_with_the_other_axes_equal(repo):
+    commit = repo.commit("a", family(sums=None, manifest=AXES) | family("calm"))
+    variants = ("compare", "--variants", "sums=few", "sums=many")
+    said = repo.kernelwatch(*variants, status=1).stdout
+    assert said.startswith("sums=many against sums=few, in the working tree, on local-no-gpu\n")
+    assert "1. the main loop is unrolled further" in said and "workload" not in said
+    assert said.endswith("2 cases regressed; 2 listed, 0 unchanged.\n")
+    done = repo.kernelwatch(*variants, "HEAD", "--case", "*few,x=b*", "--json", status=1)
+    found = json.loads(done.stdout)
+    assert found["against"] == {"total/sums=many,x=b/big": "total/sums=few,x=b/big"}
+    assert {(each["base"], each["commit"]) for each in found["findings"]} == {(commit, commit)}
+    repo.kernelwatch("compare", "--variants", "sums=many,x=a", "x=b, sums=few")
+
+
+def test_variants_that_cannot_be_compared_are_refused(repo):
+    repo.commit("a", family(sums=None, manifest=AXES + "\nexclude: [{sums: many, x: b}]"))
+    for arguments, error in (
+        (["few", "many"], "'few' is not a variant"),
+        (["sums=few", "x=a"], "not two settings of the same axes"),
+        (["sums=few", "sums=meny"], "No case has sums=meny.\nDid you mean sums=many?"),
+        (["sums=few,x=a", "sums=many,x=b"], "No two cases differ just by"),
+        (["x=a", "x=b", "--case", "other"], "No case that matches other has both"),
+        (["x=a", "x=b", "HEAD", "HEAD"], "within one revision"),
+        (["x=a", "x=b", "--json", "--markdown"], "exclude each other"),
+    ):
+        assert error in repo.kernelwatch("compare", "--variants", *arguments, status=2).stderr
+    assert "nothing to compare with" in repo.kernelwatch("compare", status=2).stderr
+
+
+def test_markdown_has_the_table_and_the_causes_and_keeps_names_as_text(repo):
+    first = repo.commit("a", family("@a|<b>"))
+    repo.write(family("@a|<b>", sums=64))
+    said = repo.kernelwatch("compare", "HEAD", "--markdown", status=1).stdout
+    assert re.sub(r"\b\d\d\b", "N", said).startswith(
+        f"# The working tree against {first[:8]}, on local-no-gpu\n\nTiming was not measured"
+    )
+    assert (
+        "**1 case regressed; 1 listed, 0 unchanged.**\n\n"
+        "| case | arch | registers | spill bytes | warps/SM | throughput | verdict |\n"
+        "| --- | --- | --- | --- | --- | --- | --- |\n"
+        "| `@a\\|<b>/big` | sm_90 | N -> N | 0 | N -> N |  | REGRESSION: registers |\n\n## Why\n"
+    ) in re.sub(r"\b\d\d\b", "N", said)
+    assert "\n1. the main loop is unrolled further" in said and "```diff\n" in said

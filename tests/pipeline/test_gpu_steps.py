@@ -8,20 +8,23 @@ from kernelwatch.errors import InputError, MachineError
 from kernelwatch.gpu import sampling
 from kernelwatch.gpu.device import Device
 from kernelwatch.gpu.supervisor import Outcome
-from kernelwatch.pipeline import runner, session
+from kernelwatch.pipeline import on_gpu, runner, session
 from kernelwatch.pipeline.compare import compare
 from kernelwatch.pipeline.deliver import deliver
 from kernelwatch.pipeline.run import run
 from kernelwatch.project import Project
-from kernelwatch.records import Baseline
+from kernelwatch.records import Baseline, Health
 from kernelwatch.report.comparison import comparison_text
+from kernelwatch.report.summary import render, run_rows
+from kernelwatch.verdict.agenda import TRIES_IF_INCONCLUSIVE
 from made_up import GPU
-from support import SOURCE, family
+from support import SOURCE, WORKLOAD, family
 
 
 class StandIn(contextlib.AbstractContextManager):
     def __init__(self):
         self.calls, self.slowdown, self.full = [], 1.0, False
+        self.noise, self.ns, self.health, self.goals = 0, 100_000, None, []
 
     def __exit__(self, *_):
         pass
@@ -31,31 +34,35 @@ class StandIn(contextlib.AbstractContextManager):
         if self.full:
             return Outcome(skipped="no memory")
         baseline = Baseline(name="device copy", rounds=((100_000, 90_000),) * 5)
-        return Outcome(samples_ns=(100_000,) * 8, baseline=baseline)
+        return Outcome(samples_ns=(self.ns,) * 8, baseline=baseline, health=self.health)
 
-    def rematch(self, arguments, before, after):
-        assert before.cubin != after.cubin
+    def rematch(self, arguments, before, after, goal):
+        assert before != after
         self.calls.append("rematch")
         if self.slowdown is None:
             raise KeyboardInterrupt
         if self.full:
             return Outcome(skipped="no memory")
-        return Outcome(rounds=((100_000, 100_000 * self.slowdown),) * 15)
+        self.goals.append(goal)
+        # A test can make a kernel slower by giving it more blocks.
+        after_ns = 100_000 * self.slowdown * after.geometry.grid[0] / before.geometry.grid[0]
+        rounds = ((100_000, after_ns * (1 + sign * self.noise)) for sign in (1, -1) * 12)
+        return Outcome(rounds=tuple(rounds), health=self.health)
 
 
 @pytest.fixture
 def gpu(monkeypatch):
     stand_in = StandIn()
     monkeypatch.setattr(runner, "find_device", lambda: Device(GPU.gpu, "made-up"))
-    monkeypatch.setattr(session, "Supervisor", lambda *_: stand_in)
+    monkeypatch.setattr(on_gpu, "Supervisor", lambda *_: stand_in)
     return stand_in
 
 
-def night(repo, gpu):
+def night(repo, gpu, span=None):
     gpu.calls.clear()
     project = Project(repo.root)
     opened = session.Session(project, "named")
-    run(opened)
+    gpu.said = render(run_rows(run(opened, span)))
     deliver(project, opened.store)
     return gpu.calls
 
@@ -172,7 +179,7 @@ def test_a_slowdown_has_its_cause_and_its_share_of_the_baseline_everywhere(repo,
     gpu.calls.clear()
     said = comparison_text(compare(Project(repo.root), first))
     assert gpu.calls == ["time", "rematch"], "only the case that changed"
-    assert "GB/s), 90.0% of device copy  REGRESSION: throughput" in said
+    assert "GB/s), 90.0% of device copy  -20.00% to -20.00%  REGRESSION: throughput" in said
 
 
 def test_code_that_looks_worse_and_times_the_same_is_no_suspect(repo, gpu):
@@ -180,3 +187,103 @@ def test_code_that_looks_worse_and_times_the_same_is_no_suspect(repo, gpu):
     repo.commit("b", family(sums=1))
     night(repo, gpu)
     assert "Suspects" not in repo.kernelwatch("run").stdout
+
+
+def blocks(count):
+    return family(workload=WORKLOAD.replace("n // 256", str(count)))
+
+
+def test_an_inconclusive_rematch_is_shown_and_played_again_the_next_night(repo, gpu):
+    repo.commit("a", blocks(1000))
+    guilty = repo.commit("b", blocks(1020))
+    gpu.noise = 0.05
+    for _ in range(2):
+        assert night(repo, gpu).count("rematch") == 1
+        assert f"Inconclusive {guilty[:8]} b\n" in gpu.said and "same" not in gpu.said
+    assert repo.issues() == []
+    assert "No regression was shown, and 1 inconclusive" in (
+        comparison_text(compare(Project(repo.root), "HEAD~1"))
+    )
+    gpu.noise = 0
+    night(repo, gpu)
+    assert [each.commit for each in repo.issues()] == [guilty]
+    assert night(repo, gpu) == ["time"]
+
+
+def test_a_rematch_that_is_never_clear_is_given_up(repo, gpu):
+    repo.commit("a", blocks(1000))
+    repo.commit("b", blocks(1020))
+    gpu.noise = 0.05
+    played = [night(repo, gpu).count("rematch") for _ in range(TRIES_IF_INCONCLUSIVE + 1)]
+    assert (played, repo.issues()) == ([1] * TRIES_IF_INCONCLUSIVE + [0], [])
+
+
+def test_a_creep_is_filed_with_its_commits_and_its_cause(repo, gpu):
+    commits = [repo.commit(f"Step {n}", blocks(1000 + 4 * n)) for n in range(6)]
+    night(repo, gpu)
+    assert [goal.among for goal in gpu.goals] == [5] * 5 + [6]
+    (issue,) = repo.issues()
+    assert f"2.0% slower (83.89 -> 82.24 GB/s) over 5 changes since {commits[0][:8]}" in issue.title
+    assert all(f"| `{commits[n][:8]}` | `Step {n}` | -0." in issue.body for n in range(1, 6))
+    assert "1. the launch changed: grid 1000 -> 1020" in issue.body
+    assert night(repo, gpu) == ["time"]
+
+
+def test_skipped_commits_are_bisected(repo, gpu):
+    commits = [repo.commit("a", blocks(1000)), repo.commit("docs")]
+    night(repo, gpu)
+    commits += [repo.commit(f"Step {n}", blocks(1100 if n >= 11 else 1000)) for n in range(2, 34)]
+    assert night(repo, gpu, span="HEAD").count("rematch") == 1
+    assert [(each.commit, "seen at" in each.title) for each in repo.issues()] == [
+        (commits[11], False)
+    ]
+    assert f"Regressions  {commits[11][:8]} Step 11" in gpu.said
+    assert len(repo.snapshots()) <= 4 + 5
+
+
+def test_bisection_names_the_range_that_does_not_build(repo, gpu):
+    repo.commit("a", blocks(1000))
+    good = repo.commit("docs")
+    night(repo, gpu)
+    repo.commit("broken", family(source="nonsense"))
+    seen = repo.commit("mended", blocks(1100))
+    for _ in range(4):
+        repo.commit("docs")
+    night(repo, gpu, span="HEAD")
+    (issue,) = repo.issues()
+    assert issue.title.endswith(f"(seen at {seen[:8]})")
+    assert f"somewhere in {good[:8]}..{seen[:8]}" in gpu.said
+
+
+def test_a_disturbed_run_and_a_shift_are_the_runners(repo, gpu):
+    repo.commit("a", family())
+    night(repo, gpu)
+    assert "Disturbed" not in gpu.said and "Runner event" not in gpu.said
+    repo.commit("docs")
+    met = {"repeated": 1, "disturbances": ["another process is on the GPU"], "disturbed": True}
+    gpu.ns, gpu.health = 125_000, Health(sm_mhz=(1755, 1980), celsius=71, **met)
+    night(repo, gpu)
+    assert (
+        "GPU          SM 1755 to 1980 MHz, up to 71 °C\n"
+        "Disturbed    another process is on the GPU; 1 round repeated, and 1 of 1 measurements "
+        "stayed disturbed\n"
+        "Runner event the same code timed differently; no commit is to blame\n"
+        "               1 of 1 unchanged cases ran slower; most of all total/big, by 20.0%\n"
+        "               the run was disturbed: another process is on the GPU\n"
+    ) in gpu.said
+    assert repo.issues() == []
+    repo.kernelwatch("publish")
+    assert "by 20.0%</li>" in (repo.root / ".kernelwatch/site/explanations.html").read_text()
+
+
+def test_a_new_gpu_goes_on_where_the_old_one_left_off(repo, gpu, monkeypatch):
+    repo.commit("a", blocks(1000))
+    night(repo, gpu)
+    guilty = repo.commit("b", blocks(1100))
+    for _ in range(12):
+        repo.commit("docs")
+    newer = GPU.gpu.model_copy(update={"model": "Newer"})
+    monkeypatch.setattr(runner, "find_device", lambda: Device(newer, "made-up"))
+    night(repo, gpu)
+    assert "Runner event GPU Made Up -> Newer; no commit is to blame" in gpu.said
+    assert [each.commit for each in repo.issues()] == [guilty]

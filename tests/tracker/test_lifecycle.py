@@ -137,3 +137,16 @@ def test_closing_a_fault_does_not_silence_its_return(deliver, tmp_path):
     edit(tmp_path / "1.md", "state: open", "state: closed")
     assert deliver(history.add(uncompilable())) == []
     assert deliver(history.add(LEAN).add(uncompilable())) == [("opened", 2)]
+
+
+def test_a_creep_has_one_issue_however_far_it_goes(deliver, tmp_path):
+    times = {code: 1.004**step for step, code in enumerate("abcdefghij")} | {"z": 1}
+    history, actions = History(runner=GPU), []
+    for code in "abcdefgz":
+        history.night(code, times)
+        actions += deliver(history)
+    assert actions == [("opened", 1), *[("still open", 1)] * 2, ("updated", 1), ("closed", 1)]
+    (issue,) = LocalTracker(tmp_path).issues()
+    assert issue.title.endswith("over 3 changes since c0ffffff on sm_90 (a creep, up to c3ffffff)")
+    assert "| `c2ffffff` | `Step 2` | -0.40% |" in issue.body
+    assert "The creep has gone on." in issue.body and "broken or not measured" not in issue.body

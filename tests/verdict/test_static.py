@@ -53,8 +53,11 @@ def test_a_rise_does_not_hide_behind_a_broken_commit():
         assert (history.index(finding.commit), history.index(finding.base)) == (2, 0)
 
 
-def test_nothing_is_compared_across_a_gap_or_a_removal():
-    assert History(case("a", 16)).add(case("b", 32), at=2).judge().findings == ()
+def test_across_a_gap_the_range_is_named_and_across_a_removal_nothing_is_compared():
+    history = History(case("a", 16)).add(case("b", 32), at=2)
+    assert {(history.index(f.base), history.index(f.commit)) for f in history.judge().findings} == {
+        (0, 2)
+    }
     assert History(case("a", 16), None, case("b", 32)).judge().findings == ()
 
 

@@ -1,4 +1,4 @@
-"""list, compare and inspect: they read the working tree, and store nothing."""
+"""list and inspect: they read the working tree, and store nothing."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kernelwatch.cli.options import Json, RequireGpu, print_json
+from kernelwatch.cli.options import Json, print_json
 from kernelwatch.errors import InputError
 
 
@@ -47,34 +47,6 @@ def list_cases(as_json: Json = False) -> None:
 
 def _extent(dimensions: Sequence[int]) -> str:
     return "x".join(map(str, dimensions)).removesuffix("x1").removesuffix("x1")
-
-
-def compare(
-    older: Annotated[str, typer.Argument(metavar="A", help="The revision to compare with.")],
-    newer: Annotated[
-        str | None, typer.Argument(metavar="[B]", help="Default: the working tree.")
-    ] = None,
-    case: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATTERN", help="Only these cases, as in 'copy' or '*/large'."),
-    ] = None,
-    require_gpu: RequireGpu = False,
-    as_json: Json = False,
-) -> None:
-    """Judge B against A now, and say why. Exits with status 1 on a regression."""
-    from kernelwatch.pipeline.compare import compare
-    from kernelwatch.project import Project
-    from kernelwatch.report.comparison import comparison_text
-
-    found = compare(Project(Path.cwd()), older, newer, case or (), require_gpu)
-    if as_json:
-        skipped = {each.case: each.skipped for each in found.after.measurements if each.skipped}
-        timed = found.why_no_gpu is None
-        print_json({"timing_measured": timed, "skipped": skipped, "findings": found.findings})
-    else:
-        print(comparison_text(found))
-    if found.regressions:
-        raise typer.Exit(1)
 
 
 def _checked(option: str, values: list[str] | None, check: Callable[[str], str]) -> list[str]:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from kernelwatch.cli import looking, measuring, starting
+from kernelwatch.cli import comparing, looking, measuring, starting
 from kernelwatch.errors import KernelwatchError, MachineError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 for command in (measuring.nightly, measuring.run, measuring.deliver, measuring.publish):
     app.command()(command)
 app.command("list")(looking.list_cases)
-for other in (looking.compare, looking.inspect, starting.init, starting.demo):
+for other in (comparing.compare, looking.inspect, starting.init, starting.doctor, starting.demo):
     app.command()(other)
 
 

@@ -37,6 +37,8 @@ def _run_json(report: "RunReport") -> dict[str, object]:
         "newest": report.newest.commit,
         "measurements": report.newest.measurements,
         "findings": report.findings,
+        "events": report.events,
+        "disturbed": any(each.disturbed for each in report.healths),
     }
 
 

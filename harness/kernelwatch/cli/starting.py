@@ -1,4 +1,4 @@
-"""init and demo: first steps."""
+"""init, doctor and demo: first steps."""
 
 import tempfile
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kernelwatch.cli.measuring import site_rows
-from kernelwatch.cli.options import Json, print_json
+from kernelwatch.cli.options import Json, RequireGpu, RunnerName, print_json
 
 
 def init() -> None:
@@ -21,6 +21,22 @@ def init() -> None:
     if missing := asv_settings_to_add(project.root):
         print(f"\nFor stock asv commands to measure kernels, add to asv.conf.json: {missing}")
     print("\nNext: commit these files, then run `kernelwatch nightly`.")
+
+
+def doctor(
+    require_gpu: RequireGpu = False, runner: RunnerName = None, as_json: Json = False
+) -> None:
+    """Check the tools, the GPU and the tracker, and measure this runner's noise floor."""
+    from kernelwatch.pipeline.doctor import Doctor
+    from kernelwatch.report.checks import checks_text
+
+    found = Doctor()
+    found.examine(Path.cwd(), runner, require_gpu)
+    if as_json:
+        print_json({"checks": found.checks, "noise": found.noise})
+    else:
+        print(checks_text(found.checks))
+    raise typer.Exit(found.exit_status)
 
 
 def demo(

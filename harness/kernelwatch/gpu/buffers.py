@@ -58,7 +58,7 @@ class Arguments:
     """Made once for a case, so both sides of a rematch get the same addresses and data."""
 
     def __init__(self, launch: Launch) -> None:
-        self._launch = launch
+        self.launch = launch
         held = {at: _OnDevice(buffer, at) for at, buffer in launch.buffers.items()}
         self._held = list(held.values())
         self._inputs = [each.initial for each in self._held if each.buffer.is_input]
@@ -81,4 +81,4 @@ class Arguments:
     def verify(self) -> None:
         contents = [(each.buffer, each.read()) for each in self._held]
         outputs = [data for buffer, data in contents if buffer.is_output]
-        verify(self._launch, self._inputs, outputs, self._expected)
+        verify(self.launch, self._inputs, outputs, self._expected)

@@ -4,7 +4,7 @@ import ctypes
 import importlib.util
 from dataclasses import dataclass
 
-from kernelwatch.records import Gpu
+from kernelwatch.records import Gpu, digest
 
 _COMPUTE_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 
@@ -58,6 +58,7 @@ def find_device() -> Device:
         arch=f"sm_{major}{minor}",
         driver=_driver_version(),
         cuda=f"{release // 1000}.{release % 1000 // 10}",
+        card=digest(uuid.raw.hex())[:8],
     )
     return Device(gpu, uuid.raw.hex())
 

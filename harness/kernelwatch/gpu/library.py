@@ -1,6 +1,8 @@
 """A family's shared library, ready to launch. Its other half is toolchain/launcher.cu."""
 
 import ctypes
+import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,24 @@ class LauncherError(Exception):
     """The launcher, or a CUDA call in it, failed."""
 
 
+@cache
+def _opened(library: Path, copy: int) -> ctypes.CDLL:
+    """The loader maps a file only once, and a library that holds kernels cannot be closed."""
+    if not copy:
+        return ctypes.CDLL(str(library), ctypes.RTLD_LOCAL)
+    # Beside the original, where files are known to be executable.
+    with tempfile.NamedTemporaryFile(dir=library.parent, suffix=".so") as twin:
+        twin.write(library.read_bytes())
+        twin.flush()
+        return ctypes.CDLL(twin.name, ctypes.RTLD_LOCAL)
+
+
 class LoadedLibrary:
     runs_host_code = True
 
-    def __init__(self, library: Path) -> None:
-        self._launch = ctypes.CDLL(str(library), ctypes.RTLD_LOCAL).kernelwatch_launch
+    def __init__(self, library: Path, copy: int = 0) -> None:
+        """Libraries with another `copy` share neither code nor data."""
+        self._launch = _opened(library, copy).kernelwatch_launch
         self._launch.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t]
         self._why = ctypes.create_string_buffer(500)
 

@@ -1,10 +1,10 @@
-"""How many launches a timing or a rematch takes, and in what order. No CUDA here."""
+"""How many launches a timing or a baseline takes, and in what order. No CUDA here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kernelwatch.records import middle_mean
 
-TimeSide = Callable[[int], int]  # launches side 0 or 1 once, and returns its nanoseconds
+TimeSide = Callable[[int], int]  # launches that side once, and returns its nanoseconds
 
 VERSION = 1  # raise it when an unchanged case would time differently; asv then starts afresh
 SAMPLES = 60
@@ -22,7 +22,7 @@ def _fitting(budget_ns: float, each_ns: float, least: int, most: int) -> int:
     return max(least, min(most, int(budget_ns / each_ns)))
 
 
-def _warm_up(time: TimeSide, sides: list[int]) -> int:
+def warm_up(time: TimeSide, sides: Sequence[int]) -> int:
     """Brings the clocks up, and returns about how long one launch of every side takes."""
     once = sum(map(time, sides))
     for _ in range(_fitting(_WARM_UP_NS, once, 0, _MOST_WARM_UPS)):
@@ -31,13 +31,13 @@ def _warm_up(time: TimeSide, sides: list[int]) -> int:
 
 
 def take_samples(time: TimeSide) -> list[int]:
-    wanted = _fitting(_TIMING_BUDGET_NS, _warm_up(time, [0]), _LEAST_SAMPLES, SAMPLES)
+    wanted = _fitting(_TIMING_BUDGET_NS, warm_up(time, [0]), _LEAST_SAMPLES, SAMPLES)
     return [time(0) for _ in range(wanted)]
 
 
 def play_rounds(time: TimeSide, count: int = ROUNDS) -> list[tuple[float, float]]:
     """(before, after) for each round. ABBA cancels a steady drift; the opener alternates."""
-    quartets = _fitting(_ROUND_BUDGET_NS, 2 * _warm_up(time, [0, 1]), 1, _MOST_QUARTETS)
+    quartets = _fitting(_ROUND_BUDGET_NS, 2 * warm_up(time, [0, 1]), 1, _MOST_QUARTETS)
     rounds = []
     for index in range(count):
         times: tuple[list[int], list[int]] = ([], [])

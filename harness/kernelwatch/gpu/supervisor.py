@@ -4,14 +4,16 @@ import contextlib
 import logging
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from kernelwatch.child import Child, ChildDiedError, Message
 from kernelwatch.errors import MachineError
 from kernelwatch.gpu import sanitizer
-from kernelwatch.records import Baseline, Failure, Geometry
+from kernelwatch.gpu.rematch import Played
+from kernelwatch.records import Baseline, Failure, Geometry, Health
+from kernelwatch.stats.stopping import Goal
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,8 @@ class Outcome:
     failure: Failure | None = None
     skipped: str | None = None
     baseline: Baseline | None = None
+    control: tuple[float, ...] = ()
+    health: Health | None = None
 
 
 class Supervisor:
@@ -56,23 +60,34 @@ class Supervisor:
         workload: str,
         worker: str = "kernelwatch.gpu.worker",
     ) -> None:
-        self._setup = {"lock": str(LOCKS / f"kernelwatch-gpu-{gpu_uuid}.lock"), "gate": str(gate)}
+        lock = LOCKS / f"kernelwatch-gpu-{gpu_uuid}.lock"
+        self._setup = {"lock": str(lock), "gate": str(gate), "uuid": gpu_uuid}
         self._tree, self._workload, self._module = tree, workload, worker
         self._child: Child | None = None
 
     def time(self, arguments: Mapping[str, object], side: Side) -> Outcome:
         """A failure is tried once more. If that passes, the outcome has samples and the failure."""
-        first = self._run(arguments, [side])
+        request = self._request(arguments, [side])
+        (first,) = self._run(request)
         if first.failure is None:
             return first
-        second = self._run(arguments, [side])
+        (second,) = self._run(request)
         failure = first.failure
         if failure.kind == "crash":
             failure = failure.model_copy(update={"diagnosis": self._diagnose(arguments, side)})
         return replace(second, failure=failure, skipped=None)
 
-    def rematch(self, arguments: Mapping[str, object], before: Side, after: Side) -> Outcome:
-        return self._run(arguments, [before, after])
+    def rematch(
+        self, arguments: Mapping[str, object], before: Side, after: Side, goal: Goal | None = None
+    ) -> Outcome:
+        return self.rematches(arguments, before, after, goal or Goal(), times=1)[0]
+
+    def rematches(
+        self, arguments: Mapping[str, object], before: Side, after: Side, goal: Goal, times: int
+    ) -> list[Outcome]:
+        """All on the same buffers. If they cannot be played, one outcome says why."""
+        request = self._request(arguments, [before, after])
+        return self._run(request | {"goal": asdict(goal), "times": times})
 
     def _diagnose(self, arguments: Mapping[str, object], side: Side) -> str | None:
         """One more launch, under compute-sanitizer. None if that tells nothing."""
@@ -102,9 +117,9 @@ class Supervisor:
         ]
         return {"workload": self._workload, "arguments": dict(arguments), "sides": described}
 
-    def _run(self, arguments: Mapping[str, object], sides: list[Side]) -> Outcome:
+    def _run(self, request: Message) -> list[Outcome]:
         child = self._child or self._start()
-        child.send(self._request(arguments, sides))
+        child.send(request)
         answer = self._await(child)
         if "kind" in answer and "so_far" in answer:
             self.close()
@@ -115,14 +130,17 @@ class Supervisor:
             asserts = [line for line in child.output() if "Assertion `" in line]
             message = "\n".join([message, *asserts[-1:]])
             self.close()  # an illegal access poisons the context
-            return Outcome(failure=Failure(kind=answer["kind"], message=message))
-        return Outcome(
+            return [Outcome(failure=Failure(kind=answer["kind"], message=message))]
+        if "plays" in answer:
+            return [Outcome(**dict(Played(**each))) for each in answer["plays"]]
+        timing = Outcome(
             samples_ns=tuple(answer.get("samples", ())),
             registers=answer.get("registers"),
-            rounds=tuple(map(tuple, answer.get("rounds", ()))),
             skipped=answer.get("skipped"),
             baseline=answer.get("baseline") and Baseline(**answer["baseline"]),
+            health=answer.get("health") and Health(**answer["health"]),
         )
+        return [timing]
 
     def _start(self, under: Sequence[str] = ()) -> Child:
         child = self._child = Child(self._module, self._tree, under)

@@ -37,6 +37,7 @@ class Timer:
 
     def run_once(self, kernel: Launchable, arguments: Arguments) -> None:
         """Every kernel comes here before `time`: a first launch may wait on the closed gate."""
+        arguments.restore(self._stream)
         kernel.launch(arguments.values, self._stream)
         self._stream.synchronize()
 

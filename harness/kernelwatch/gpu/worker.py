@@ -5,6 +5,7 @@ stopped at its own time limit and a slow reference is not mistaken for one.
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,25 +13,30 @@ from filelock import FileLock, Timeout
 
 from kernelwatch.child import Message, connect
 from kernelwatch.gpu.check import WrongResultError
-from kernelwatch.gpu.library import LauncherError, LoadedLibrary
+from kernelwatch.gpu.health import Watch
+from kernelwatch.gpu.library import LauncherError
+from kernelwatch.gpu.nvml import Monitor
+from kernelwatch.gpu.rematch import play
 from kernelwatch.gpu.sampling import BASELINE_ROUNDS, play_rounds, take_samples
-from kernelwatch.records import Geometry
+from kernelwatch.stats.stopping import Goal
 from kernelwatch.suite.workload import Workload, explain
 
 if TYPE_CHECKING:
-    from kernelwatch.gpu.timer import Launchable
+    from kernelwatch.gpu.buffers import Arguments
+    from kernelwatch.gpu.players import Players
 
 HOST_LIMIT = 600.0
-FIRST_CALL_LIMIT = 60.0
 
 
 class Worker:
-    def __init__(self, gate: Path, send: Callable[[Message], None]) -> None:
+    def __init__(self, gate: Path, send: Callable[[Message], None], gpu_uuid: str = "") -> None:
         from kernelwatch.gpu.timer import Timer
 
         self._timer = Timer(gate)
+        self._monitor = Monitor(gpu_uuid)
         self._send = send
         self._workload: Workload | None = None
+        self._last: tuple[Message, Arguments] | None = None
 
     def serve(self, request: Message) -> Message:
         from cupy import cuda
@@ -53,38 +59,43 @@ class Worker:
             return {"kind": "workload", "message": explain(error, request["workload"], Path.cwd())}
 
     def _run(self, request: Message) -> Message:
-        from kernelwatch.gpu.buffers import Arguments
+        from kernelwatch.gpu.players import Players
 
-        self._send({"step": "host", "seconds": HOST_LIMIT})
-        self._workload = self._workload or Workload(request["workload"])
-        launch = self._workload.launch(request["arguments"])
-        arguments = Arguments(launch)
-        loaded = [_load(side) for side in request["sides"]]
-        kernels = [kernel for kernel, _ in loaded]
-
-        def verify() -> None:
-            self._send({"step": "host", "seconds": HOST_LIMIT})
-            arguments.verify()
-
-        def time(side: int) -> int:
-            self._send({"step": "kernel", "seconds": float(launch.timeout)})
-            return self._timer.time(kernels[side], arguments, launch.warm_l2)
-
-        for kernel in kernels:
-            arguments.reset()
-            # A launcher's first call loads its kernels and its libraries.
-            slack = FIRST_CALL_LIMIT if kernel.runs_host_code or "last" in request else 0
-            self._send({"step": "kernel", "seconds": float(launch.timeout) + slack})
-            self._timer.run_once(kernel, arguments)
+        self._on_host()
+        arguments = self._arguments(request)
+        sides = request["sides"]
+        is_rematch = len(sides) == 2
+        players = Players(self._timer, arguments, sides + sides[:1] * is_rematch, self._on_device)
+        arguments.reset()
+        # Only the newer side of a rematch: the older answered to its own commit's reference.
+        players.load([len(sides) - 1], patient="last" in request)
         if "last" in request:
             return {}
-        # Only the newer side of a rematch: the older answered to its own commit's reference.
-        verify()
-        if len(kernels) == 2:
-            return {"rounds": play_rounds(time)}
-        samples = take_samples(time)
-        verify()  # again, since a race may show only under load
-        answer: Message = {"samples": samples, "registers": loaded[0][1]}
+        self._verify(players)
+        if is_rematch:
+            goal = Goal(**request["goal"])
+            plays = (play(players, self._monitor.read, goal) for _ in range(request["times"]))
+            return {"plays": [each.model_dump() for each in plays]}
+        return self._time(players)
+
+    def _arguments(self, request: Message) -> "Arguments":
+        """Filling them and running the reference take longer than a timing, so the last stay."""
+        from kernelwatch.gpu.buffers import Arguments
+
+        if not self._last or self._last[0] != request["arguments"]:
+            self._last = None  # to free their memory first
+            self._workload = self._workload or Workload(request["workload"])
+            launch = self._workload.launch(request["arguments"])
+            self._last = request["arguments"], Arguments(launch)
+        return self._last[1]
+
+    def _time(self, players: "Players") -> Message:
+        launch = players.arguments.launch
+        watch = Watch(self._monitor.read, most_repeats=1)
+        samples = watch.calm(partial(take_samples, players.time))
+        self._verify(players)  # again, since a race may show only under load
+        health = watch.health and watch.health.model_dump()
+        answer: Message = {"samples": samples, "registers": players.registers(0), "health": health}
         if launch.baseline:  # last, since it overwrites the output
             from kernelwatch.gpu.baselines import NoBaselineError, load_baseline
 
@@ -93,21 +104,21 @@ class Worker:
             answer["baseline"] = baseline
             self._send({"step": "host", "seconds": HOST_LIMIT, "so_far": answer})
             try:
-                kernels.append(load_baseline(launch))
-                self._timer.run_once(kernels[1], arguments)
-                baseline["rounds"] = play_rounds(time, BASELINE_ROUNDS)
+                players.seat(1, load_baseline(launch), patient=True)
+                baseline["rounds"] = play_rounds(players.time, BASELINE_ROUNDS)
             except NoBaselineError as error:
                 baseline["problem"] = str(error)
         return answer
 
+    def _verify(self, players: "Players") -> None:
+        self._on_host()
+        players.arguments.verify()
 
-def _load(side: Message) -> tuple["Launchable", int]:
-    """With the driver's count of registers: for a library, of its largest kernel."""
-    from kernelwatch.gpu.loaded import LoadedKernel
+    def _on_host(self) -> None:
+        self._send({"step": "host", "seconds": HOST_LIMIT})
 
-    geometry = Geometry(**side["geometry"] or {"grid": (1, 1, 1), "block": (1, 1, 1)})
-    kernel = LoadedKernel(Path(side["cubin"]), side["symbol"], geometry)
-    return LoadedLibrary(Path(side["library"])) if side["library"] else kernel, kernel.registers
+    def _on_device(self, seconds: float) -> None:
+        self._send({"step": "kernel", "seconds": seconds})
 
 
 def main() -> None:
@@ -122,7 +133,7 @@ def main() -> None:
             send({"step": "waiting"})
             lock.acquire()
         send({"step": "host", "seconds": HOST_LIMIT})
-        worker = Worker(Path(setup["gate"]), send)
+        worker = Worker(Path(setup["gate"]), send, setup["uuid"])
     except Exception as error:
         send({"unusable": f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"})
         return

@@ -4,6 +4,7 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from kernelwatch.errors import InputError
@@ -34,6 +35,7 @@ class Store:
         self.rematches: dict[str, list[Rematch]] = defaultdict(list)
         self.analyses: list[Analysis] = []
         self.starts: dict[str, list[Start]] = defaultdict(list)
+        self.damaged: list[Path] = []
         # Most lines repeat from commit to commit. Each is parsed, and held in memory, once.
         self._parsed: dict[bytes, Measurement] = {}
         records = filter(None, map(self._read, sorted(results.glob("*/records/*.jsonl"))))
@@ -54,9 +56,11 @@ class Store:
             json.dumps({"format": FORMAT, "kind": kind, "rows": len(rows), **head}),
             *(row.model_dump_json(exclude_defaults=True) for row in rows),
         ]
-        name = f"{record.commit.hash[:12]}-{record.toolchain.id}-{record.run}.{kind}.jsonl"
-        path = self.results / record.runner.id / "records" / name
-        assert not path.exists(), "a run writes each of its records once"
+        stem = f"{record.commit.hash[:12]}-{record.toolchain.id}-{record.run}"
+        folder = self.results / record.runner.id / "records"
+        # A run may come back to a commit, as it does to check for a creep.
+        paths = (folder / f"{stem}{f'-{n}' * (n > 1)}.{kind}.jsonl" for n in count(1))
+        path = next(each for each in paths if not each.exists())
         write_atomically(path, "\n".join(lines) + "\n")
         self._index(record)
 
@@ -92,6 +96,7 @@ class Store:
                 case "start":
                     return Start(**head)
         except (ValueError, KeyError, TypeError):
+            self.damaged.append(path)
             log.warning("Skipping the damaged record %s. Restore it from git, or delete it.", path)
         return None  # an unknown kind is a later release's addition
 

@@ -34,6 +34,11 @@ class Build:
     built: dict[tuple[str, str], Built] = field(default_factory=dict)  # by case and fingerprint
     plans: dict[str, Plans] = field(default_factory=dict)  # by family
 
+    def behind(self, case: str, fingerprint: str) -> Built | None:
+        """The case's own, or else that of the variant that stands in for it."""
+        others = (each for (_, code), each in self.built.items() if code == fingerprint)
+        return self.built.get((case, fingerprint)) or next(others, None)
+
 
 @contextmanager
 def workers() -> Iterator[ThreadPoolExecutor]:

@@ -18,6 +18,11 @@ def matches(case: str, pattern: str) -> bool:
     return fnmatchcase(case, pattern) or fnmatchcase(case, f"{pattern}/*")
 
 
+def checkout(project: Project, commit: str) -> Path:
+    """It holds this commit until the next call."""
+    return project.repository.export(commit, project.state / "checkout")
+
+
 class Builds:
     def __init__(
         self, project: Project, compiler: Compiler, gpu_arch: str | None, only: Sequence[str] = ()
@@ -28,8 +33,7 @@ class Builds:
         self._made: dict[str, Build] = {}
 
     def checkout(self, commit: str) -> Path:
-        """It holds this commit until the next call."""
-        return self._project.repository.export(commit, self._project.state / "checkout")
+        return checkout(self._project, commit)
 
     def of(self, commit: str) -> Build:
         if commit not in self._made:

@@ -1,16 +1,23 @@
-"""Judging one revision against another, now. Nothing is stored or filed."""
+"""Judging one revision or variant against another, now. Nothing is stored or filed."""
 
+import glob
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from kernelwatch.errors import InputError, MachineError
-from kernelwatch.pipeline.builds import matches
+from kernelwatch.pipeline.builds import checkout, matches
 from kernelwatch.pipeline.session import Session
+from kernelwatch.pipeline.variants import counterparts
 from kernelwatch.project import Project
 from kernelwatch.records import Snapshot
 from kernelwatch.report.comparison import Comparison
-from kernelwatch.verdict.causes import by_change
-from kernelwatch.verdict.judge import changes_to_explain, judge, rematches_to_play
+from kernelwatch.report.runner import healths_of
+from kernelwatch.suite.cases import read_suite
+from kernelwatch.verdict.agenda import rematches_to_play
+from kernelwatch.verdict.causes import by_change, without
+from kernelwatch.verdict.judge import changes_to_explain, judge
+from kernelwatch.verdict.timeline import Change
 
 
 def compare(
@@ -22,25 +29,76 @@ def compare(
 ) -> Comparison:
     """`newer` is the working tree by default. Only the cases that changed go to the GPU."""
     repository = project.repository
-    with project.locked(), nullcontext(newer) if newer else repository.working_tree() as revision:
-        first = repository.commit(older)
-        second = repository.commit(revision)
+    with project.locked(), _revision(project, newer) as revision:
+        first, second = repository.commit(older), repository.commit(revision)
         session = Session(project, require_gpu=require_gpu, only=only)
         before, after = (session.measure_some(each.hash, ()) for each in (first, second))
         _refuse_nothing(before, after, only)
-        after = session.measure_some(second.hash, _changed(before, after))
+        after = session.measure_some(second.hash, _changed(before, after), against=first.hash)
         # A case that fails now may have failed before.
         failing = [m.case for m in after.measurements if m.trial and m.trial.failure]
         before = session.measure_some(first.hash, failing)
-        line, snapshots = [first, second], [before, after]
-        owed = rematches_to_play(line, snapshots, [])
-        rematches = [session.rematch(owed)] if owed else []
-        changes = changes_to_explain(line, snapshots)
-        explanations = by_change([session.analyse(changes)] if changes else [])
-    runner = session.runner.id
-    judged = judge(line, {runner: snapshots}, {runner: rematches}, project.config, explanations)
-    own = [each for each in judged.findings if each.commit == second.hash != first.hash]
-    return Comparison(before, after, newer is None, session.why_no_gpu, tuple(own))
+        return _judged(session, before, after, newer is None)
+
+
+def compare_variants(
+    project: Project,
+    first: str,
+    second: str,
+    revision: str | None = None,
+    only: Sequence[str] = (),
+    require_gpu: bool = False,
+) -> Comparison:
+    """Each is like `copy=async` or `a=x,b=y`. `revision` is the working tree by default."""
+    with project.locked(), _revision(project, revision) as name:
+        commit = project.repository.resolve(name)
+        against = counterparts(read_suite(checkout(project, commit)), first, second, only)
+        cases = [*against, *against.values()]
+        session = Session(project, require_gpu=require_gpu, only=list(map(glob.escape, cases)))
+        both = session.measure_some(commit, cases)
+        renamed = (both.cases[old].model_copy(update={"case": new}) for new, old in against.items())
+        before, after = (
+            Snapshot(**{**dict(both), "measurements": tuple(side)})
+            for side in (renamed, map(both.cases.__getitem__, against))
+        )
+        _refuse_nothing(before, after, ())
+        found = _judged(session, before, after, revision is None, of_variants=True)
+    return replace(found, variants=(first, second), against=against)
+
+
+def _revision(project: Project, name: str | None) -> AbstractContextManager[str]:
+    return nullcontext(name) if name else project.repository.working_tree()
+
+
+def _judged(
+    session: Session,
+    before: Snapshot,
+    after: Snapshot,
+    is_working_tree: bool,
+    of_variants: bool = False,
+) -> Comparison:
+    """The rules know a line of commits, so `before` gets a name that cannot equal `after`'s."""
+    parent = before.commit.model_copy(update={"hash": "before"})
+    line, snapshots = [parent, after.commit], [before.model_copy(update={"commit": parent}), after]
+
+    def real(changes: list[Change]) -> list[Change]:
+        return [Change(replace(each.before, snapshot=before), each.after) for each in changes]
+
+    owed = real(rematches_to_play(line, snapshots, []))
+    changes = real(changes_to_explain(line, snapshots))
+    rematches = [session.rematch(owed)] if owed else []
+    explanations = by_change([session.analyse(changes)] if changes else [])
+    if of_variants:  # the workload is given other values, which is the point
+        explanations = without("workload", explanations)
+    runner, config = session.runner.id, session.project.config
+    judged = judge(line, {runner: snapshots}, {runner: rematches}, config, explanations)
+    own = (
+        each.model_copy(update={"base": each.base and before.commit.hash})
+        for each in judged.findings
+        if each.commit != parent.hash
+    )
+    healths = healths_of([before, after], rematches)
+    return Comparison(before, after, is_working_tree, session.why_no_gpu, tuple(own), healths)
 
 
 def _changed(before: Snapshot, after: Snapshot) -> list[str]:

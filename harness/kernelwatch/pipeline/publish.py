@@ -8,6 +8,7 @@ from kernelwatch.pipeline.judging import judge_stored
 from kernelwatch.project import Project
 from kernelwatch.records import Finding
 from kernelwatch.report.page import explanations_page
+from kernelwatch.verdict.events import runner_events
 
 
 def pages(project: Project, store: Store, findings: Sequence[Finding] | None = None) -> site.Pages:
@@ -15,4 +16,5 @@ def pages(project: Project, store: Store, findings: Sequence[Finding] | None = N
     line = project.repository.history("HEAD")
     if findings is None:
         findings = judge_stored(line, store, project.config).findings
-    return {"Explanations": explanations_page(line, findings, store.snapshots)}
+    events = runner_events(store.snapshots, project.config)
+    return {"Explanations": explanations_page(line, findings, store.snapshots, events)}

@@ -6,14 +6,19 @@ from itertools import pairwise
 
 from kernelwatch.history import asv_files
 from kernelwatch.pipeline.judging import judge_stored
+from kernelwatch.pipeline.runner import UNNAMED
 from kernelwatch.pipeline.selection import Selection, select
 from kernelwatch.pipeline.session import Session
+from kernelwatch.pipeline.settling import settle
 from kernelwatch.records import Commit, Snapshot
+from kernelwatch.report.runner import healths_of
 from kernelwatch.report.summary import RunReport
-from kernelwatch.report.wording import counted, printable
+from kernelwatch.report.wording import printable
 from kernelwatch.suite.cases import KERNELS
+from kernelwatch.verdict.agenda import rematches_to_play
 from kernelwatch.verdict.causes import by_change
-from kernelwatch.verdict.judge import changes_to_explain, rematches_to_play
+from kernelwatch.verdict.events import runner_events
+from kernelwatch.verdict.judge import changes_to_explain
 from kernelwatch.verdict.timeline import Change
 
 log = logging.getLogger(__name__)
@@ -21,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def run(session: Session, span: str | None = None, since: str | None = None) -> RunReport:
     project, store, runner = session.project, session.store, session.runner
-    selection = select(project.repository, store.starts[runner.id], span, since)
+    selection = select(project.repository, store.starts[runner.id], span, since, _handover(session))
     if selection.new_start:
         store.add(session.start_at(selection.new_start))
     seen = {snapshot.commit.hash for snapshot in store.snapshots[runner.id]}
@@ -31,14 +36,15 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
             log.info("[%d/%d] %s %s", count, len(pending), commit.short, printable(commit.subject))
             _measure(session, commit, always_keep=runner.gpu is not None)
         _retry_failures(session, selection)
-        rematched = _rematch(session, selection)
+        settled = settle(session, selection.line)
         _analyse(session, selection)
     finally:
         asv_files.sync(store)
     new = [commit for commit in pending if commit.hash not in seen]
-    news = {commit.hash for commit in new} | rematched
+    news = {commit.hash for commit in new} | settled
     findings = judge_stored(selection.line, store, project.config).findings
     own = (each for each in findings if each.runner == runner.id or not each.needs_a_gpu)
+    events = runner_events(store.snapshots, project.config)
     return RunReport(
         runner=runner,
         toolchain=session.toolchain,
@@ -48,14 +54,27 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
         findings=tuple(finding for finding in own if finding.commit in news),
         subjects={each.hash: each.subject for each in selection.line if each.hash in news},
         uncommitted=project.repository.has_uncommitted(KERNELS),
+        events=tuple(each for each in events if each.run == session.run),
+        healths=healths_of(
+            [each for each in store.snapshots[runner.id] if each.run == session.run],
+            [each for each in store.rematches[runner.id] if each.run == session.run],
+        ),
+        parents={each.hash: each.parent for each in selection.line if each.hash in news},
     )
+
+
+def _handover(session: Session) -> str | None:
+    """The commit at which this runner's last GPU left off. Unnamed machines are not one runner."""
+    runner = session.runner
+    lasts = (own[-1] for own in session.store.snapshots.values() if own and runner.name != UNNAMED)
+    earlier = [each for each in lasts if runner.is_successor_of(each.runner)]
+    return max(earlier, key=lambda each: each.written).commit.hash if earlier else None
 
 
 def _measure(session: Session, commit: Commit, always_keep: bool) -> None:
     known, snapshot = session.current.get(commit.hash), session.measure(commit.hash)
     if always_keep or not known or _unbuilt(known) != _unbuilt(snapshot):
-        session.store.add(snapshot)
-        session.current[commit.hash] = snapshot
+        session.keep(snapshot)
 
 
 def _unbuilt(snapshot: Snapshot) -> set[str]:
@@ -74,7 +93,8 @@ def _retry_failures(session: Session, selection: Selection) -> None:
 
 def _owed(session: Session, selection: Selection) -> list[Change]:
     store, runner = session.store, session.runner.id
-    return rematches_to_play(selection.line, store.snapshots[runner], store.rematches[runner])
+    own = (store.snapshots[runner], store.rematches[runner])
+    return rematches_to_play(selection.line, *own, session.project.config)
 
 
 def _pending(session: Session, selection: Selection, seen: set[str]) -> list[Commit]:
@@ -93,26 +113,15 @@ def _pending(session: Session, selection: Selection, seen: set[str]) -> list[Com
 
 def _analyse(session: Session, selection: Selection) -> None:
     """Only under the present toolchain, since no other can build the same binaries again."""
-    store = session.store
+    store, runner = session.store, session.runner.id
     known = by_change(store.analyses)
     by_commit = defaultdict(list)
-    for change in changes_to_explain(selection.line, store.snapshots[session.runner.id]):
+    own = (store.snapshots[runner], store.rematches[runner])
+    for change in changes_to_explain(selection.line, *own, session.project.config):
         current = change.after.snapshot.toolchain.id == session.toolchain.id
         if current and change.identity not in known:
             by_commit[change.after.commit].append(change)
-    for commit in selection.commits:
+    for commit in selection.line:
         if changes := by_commit.get(commit.hash):
             log.info("Reading the machine code of %s", commit.short)
             store.add(session.analyse(changes))
-
-
-def _rematch(session: Session, selection: Selection) -> set[str]:
-    by_commit = defaultdict(list)
-    for change in _owed(session, selection):
-        if change.after.snapshot.toolchain.id == session.toolchain.id:
-            by_commit[change.after.commit].append(change)
-    for commit in selection.line:
-        if changes := by_commit.get(commit.hash):
-            log.info("Rematch of %s: %s", commit.short, counted(len(changes), "changed case"))
-            session.store.add(session.rematch(changes))
-    return set(by_commit)

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from kernelwatch import architectures
 from kernelwatch.errors import InputError, MachineError
@@ -63,9 +64,10 @@ def _card(runner: Runner) -> str:
     return runner.gpu.model if runner.gpu else "no GPU"
 
 
-def open_compiler(project: Project, device: Device | None) -> Compiler:
+def open_compiler(project: Project, device: Device | None, cache: Path | None = None) -> Compiler:
     installation = find_installation(device.cuda_major if device else None)
-    compiler = Compiler(installation, cache_folder(), wheel_folder(project.root, project.config))
+    wheels = wheel_folder(project.root, project.config)
+    compiler = Compiler(installation, cache or cache_folder(), wheels)
     usable = sorted(architectures.MULTIPROCESSORS.keys() & set(compiler.architectures))
     offer = f"NVRTC {compiler.versions['nvrtc']} serves {', '.join(f'sm_{n}' for n in usable)}"
     if device and architectures.number(device.gpu.arch) not in usable:

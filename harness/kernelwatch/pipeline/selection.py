@@ -19,14 +19,20 @@ class Selection:
 
 
 def select(
-    repository: Repository, starts: Sequence[Start], span: str | None, since: str | None
+    repository: Repository,
+    starts: Sequence[Start],
+    span: str | None,
+    since: str | None,
+    handover: str | None = None,
 ) -> Selection:
+    """A first run reaches back to `handover`, if it has that commit."""
     if since:
         line, commits = _between(repository, since, "HEAD")
         return Selection(line, commits, new_start=commits[0])
     line = repository.history("HEAD")
-    watched = _watched(repository, line, starts)
-    first_run = line[-FIRST_RUN_COMMITS:]
+    watched = _watched(repository, line, [each.commit.hash for each in reversed(starts)])
+    inherited = _watched(repository, line, [handover]) if handover and not watched else []
+    first_run = max(line[-FIRST_RUN_COMMITS:], inherited, key=len)
     if not span:
         return Selection(line, watched or first_run, None if watched else first_run[0])
     older, dots, newer = span.removesuffix("^!").partition("..")
@@ -42,10 +48,9 @@ def select(
     return Selection(own_line, commits, max(commits, first_run, key=len)[0] if begins else None)
 
 
-def _watched(repository: Repository, line: list[Commit], starts: Sequence[Start]) -> list[Commit]:
-    """From the latest start on, or from where history forked off it."""
+def _watched(repository: Repository, line: list[Commit], hashes: list[str]) -> list[Commit]:
+    """From the first of `hashes` on, or from where history forked off it."""
     position = {commit.hash: index for index, commit in enumerate(line)}
-    hashes = [each.commit.hash for each in reversed(starts)]
     for commit in chain(hashes, map(repository.fork_point, hashes)):
         if commit in position:
             return line[position[commit] :]

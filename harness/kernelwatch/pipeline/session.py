@@ -1,22 +1,20 @@
 """One run on one runner: measuring commits and playing rematches. It needs the project's lock."""
 
-import logging
 import secrets
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from kernelwatch import architectures
-from kernelwatch.errors import MachineError
 from kernelwatch.gpu import sampling
-from kernelwatch.gpu.supervisor import GATE_SOURCE, Outcome, Supervisor
 from kernelwatch.history.catalogue import Catalogue
 from kernelwatch.history.store import Store
 from kernelwatch.pipeline.build import Build
 from kernelwatch.pipeline.builds import Builds
 from kernelwatch.pipeline.explaining import explain_changes
+from kernelwatch.pipeline.on_gpu import OnGpu
 from kernelwatch.pipeline.runner import identify, open_compiler
 from kernelwatch.project import Project
 from kernelwatch.records import (
@@ -24,21 +22,14 @@ from kernelwatch.records import (
     Commit,
     Explanation,
     Failure,
-    Match,
-    Measurement,
     Rematch,
     Snapshot,
     Start,
     Toolchain,
-    Trial,
 )
-from kernelwatch.report.wording import of_baseline
 from kernelwatch.sass import resources
-from kernelwatch.suite.cases import KERNELS, Case, Family, Variant, read_suite
-from kernelwatch.toolchain.locate import INSTALL
+from kernelwatch.suite.cases import KERNELS, Case, read_suite
 from kernelwatch.verdict.timeline import Change
-
-log = logging.getLogger(__name__)
 
 
 class Session:
@@ -55,14 +46,13 @@ class Session:
         self.store = Store(project.results)
         identity = identify(self.store, name, require_gpu, machine)
         self.runner, self.why_no_gpu = identity.runner, identity.why_no_gpu
-        self._device = identity.device
         self._gpu_arch = self.runner.gpu.arch if self.runner.gpu else None
-        self._compiler = open_compiler(project, self._device)
+        self._compiler = open_compiler(project, identity.device)
+        self._gpu = identity.device and OnGpu(identity.device, self._compiler, project.config)
         self.toolchain = Toolchain(
             versions=self._compiler.versions, analysis=resources.VERSION, timing=sampling.VERSION
         )
         self.run = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
-        self._trials: dict[str, Trial] = {}  # by fingerprint: each is timed once in a run
         self._builds = Builds(project, self._compiler, self._gpu_arch, only)
         self._last: Snapshot | None = None
         own = self.store.snapshots[self.runner.id]
@@ -109,33 +99,37 @@ class Session:
         self._last = Snapshot(**self._origin(at), architectures=archs, **contents)
         return self._last
 
-    def measure_some(self, commit: str, to_time: Collection[str]) -> Snapshot:
-        """The static metrics of every case, and the timings of some. It is not for storing."""
+    def keep(self, snapshot: Snapshot) -> None:
+        self.store.add(snapshot)
+        self.current[snapshot.commit.hash] = snapshot
+
+    def measure_some(
+        self, commit: str, to_time: Collection[str], against: str | None = None
+    ) -> Snapshot:
+        """The static metrics of every case, and the timings of some. It is not for storing.
+
+        `against` names the commit of the rematch that will follow, which is cheaper played now.
+        """
+        rival = self._builds.of(against) if against else None
         return Snapshot(
             **self._origin(self.project.repository.commit(commit)),
             architectures=self.project.config.architectures,
-            **self._measure_afresh(commit, to_time),
+            **self._measure_afresh(commit, to_time, rival),
         )
 
-    def rematch(self, changes: Sequence[Change]) -> Rematch:
-        """`changes` all belong to one commit. Both sides run on its workload's buffers."""
+    def rematch(self, changes: Sequence[Change], among: int | None = None) -> Rematch:
+        """`changes` all belong to one commit. Both sides run on its workload's buffers.
+
+        `among` is how many rematches their intervals must allow for; by default, just these.
+        """
         commit = changes[0].after.snapshot.commit
         older = [self._builds.of(change.before.commit) for change in changes]
         newer = self._builds.of(commit.hash)
         sides = {key: side for each in (*older, newer) for key, side in each.sides.items()}
+        wanted = list(dict.fromkeys(change.identity for change in changes))
+        assert self._gpu
         tree = self.checkout(commit.hash)
-        unplayed = {change.case: change for change in changes}
-        matches = []
-        for family in newer.suite.families:
-            with self._supervisor(tree, family) as gpu:
-                for case in family.cases:
-                    change = unplayed.get(case.id)
-                    if change and all(each in sides for each in change.fingerprints):
-                        before, after = (sides[each] for each in change.fingerprints)
-                        matches.append(_match(change, gpu.rematch(case.arguments, before, after)))
-                        del unplayed[case.id]
-        stale = Outcome(skipped="the commits no longer build to the same code")
-        matches += (_match(change, stale) for change in unplayed.values())
+        matches = self._gpu.rematch(tree, newer, sides, wanted, among or len(wanted))
         return Rematch(**self._origin(commit), matches=tuple(matches))
 
     def analyse(self, changes: Sequence[Change]) -> Analysis:
@@ -144,12 +138,12 @@ class Session:
         read = self.project.repository.read
         explanations: list[Explanation] = []
         for base in dict.fromkeys(change.before.commit for change in changes):
-            older, newer = self._builds.of(base).built, self._builds.of(commit.hash).built
+            older, newer = self._builds.of(base), self._builds.of(commit.hash)
             pairs = [change.identity for change in changes if change.before.commit == base]
             known = {
-                (case, old, new): (older[case, old], newer[case, new])
+                (case, old, new): (was, now)
                 for case, old, new in pairs
-                if (case, old) in older and (case, new) in newer
+                if (was := older.behind(case, old)) and (now := newer.behind(case, new))
             }
             explanations += explain_changes(
                 known, (partial(read, base), partial(read, commit.hash))
@@ -177,7 +171,7 @@ class Session:
         for known in filter(None, (self._last, self.current.get(commit.parent or ""))):
             # A failed build stops early, so it may not know all of its inputs.
             whole = not known.broken_families and not any(m.failures for m in known.measurements)
-            fresh = known.run == self.run or self._device is None
+            fresh = known.run == self.run or self._gpu is None
             repository = self.project.repository
             if (
                 whole
@@ -188,17 +182,12 @@ class Session:
         return None
 
     def _measure_afresh(
-        self, commit: str, to_time: Collection[str] | None = None
+        self, commit: str, to_time: Collection[str] | None = None, rival: Build | None = None
     ) -> dict[str, Any]:
         built = self._builds.of(commit)
         measurements = dict(built.measurements)
-        if self._device:
-            tree = self.checkout(commit)
-            for family in built.suite.families:
-                with self._supervisor(tree, family) as gpu:
-                    for case in family.cases:
-                        if to_time is None or case.id in to_time:
-                            measurements[case.id] = self._timed(gpu, built, case, commit)
+        if self._gpu and (to_time is None or to_time):
+            measurements |= self._gpu.time(self.checkout(commit), built, commit, to_time, rival)
         return {
             "inputs": built.inputs,
             "broken_families": {
@@ -207,62 +196,3 @@ class Session:
             },
             "measurements": tuple(measurements.values()),
         }
-
-    def _timed(self, gpu: Supervisor, built: Build, case: Case, commit: str) -> Measurement:
-        assert self._gpu_arch
-        measurement = built.measurements[case.id]
-        if measurement.unseen:
-            return measurement
-        arch = architectures.native(self._watched(case), self._gpu_arch)
-        if arch is None:
-            return measurement.model_copy(update={"skipped": f"it is not for {self._gpu_arch}"})
-        target = measurement.target(arch)
-        if not target or not target.fingerprint:
-            return measurement
-        if target.fingerprint not in self._trials:
-            outcome = gpu.time(case.arguments, built.sides[target.fingerprint])
-            if outcome.skipped:
-                log.warning("  %s was not timed: %s", case.id, outcome.skipped)
-                return measurement.model_copy(update={"skipped": outcome.skipped})
-            trial = self._trials[target.fingerprint] = Trial(
-                arch=arch,
-                commit=commit,
-                samples_ns=outcome.samples_ns,
-                driver_registers=outcome.registers,
-                failure=outcome.failure,
-                baseline=outcome.baseline,
-            )
-            log.info("  %s: %s", case.id, _result(measurement, trial))
-        return measurement.model_copy(update={"trial": self._trials[target.fingerprint]})
-
-    def _supervisor(self, tree: Path, family: Family) -> Supervisor:
-        assert self._device
-        return Supervisor(self._device.uuid, self._gate, tree, family.workload)
-
-    @cached_property
-    def _gate(self) -> Path:
-        assert self._gpu_arch
-        job = self._compiler.prepare(GATE_SOURCE.parent, Variant(GATE_SOURCE.name, "gate"))
-        binary = self._compiler.compile(job, self._gpu_arch)
-        if isinstance(binary, Failure):
-            raise MachineError(
-                f"The timer's own kernel does not compile: {binary.message}", INSTALL
-            )
-        return binary.path
-
-
-def _match(change: Change, outcome: Outcome) -> Match:
-    before, after = change.fingerprints
-    problem = outcome.failure.message if outcome.failure else outcome.skipped
-    return Match(
-        case=change.case, before=before, after=after, rounds=outcome.rounds, problem=problem
-    )
-
-
-def _result(measurement: Measurement, trial: Trial) -> str:
-    if failure := trial.failure:
-        return f"{failure.kind}: {failure.diagnosis or failure.message.splitlines()[0]}"
-    assert measurement.work
-    rate = measurement.work.throughput(trial.nanoseconds)
-    text = f"{trial.nanoseconds / 1e3:.2f} µs, {rate:.4g} {measurement.work.unit}"
-    return f"{text}, {of_baseline(trial.baseline)}" if trial.baseline else text

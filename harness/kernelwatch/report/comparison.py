@@ -1,14 +1,27 @@
 """What `compare` prints."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
-from kernelwatch.records import Finding, Measurement, Snapshot, Target
+from kernelwatch.records import Finding, Health, Measurement, Snapshot, Target
+from kernelwatch.report import markdown
+from kernelwatch.report.runner import disturbance
 from kernelwatch.report.why import WORTH_TELLING, as_text, by_first_cause
 from kernelwatch.report.wording import counted, headline, of_baseline, printable, worst_first
 
+_MOST_MARKDOWN_ROWS = 300
+_HEAD = (
+    "case",
+    "arch",
+    "registers",
+    "spill bytes",
+    "warps/SM",
+    "throughput",
+    "interval",
+    "verdict",
+)
 _MOST_STORIES = 3  # told in full; each other gets its first cause
 
 
@@ -19,6 +32,9 @@ class Comparison:
     is_working_tree: bool
     why_no_gpu: str | None
     findings: tuple[Finding, ...]
+    healths: tuple[Health, ...] = ()
+    variants: tuple[str, str] | None = None  # where those are compared, and not revisions
+    against: Mapping[str, str] = field(default_factory=dict)  # then, each case's counterpart
 
     @property
     def regressions(self) -> list[Finding]:
@@ -26,26 +42,66 @@ class Comparison:
 
 
 def comparison_text(comparison: Comparison) -> str:
-    before, after = comparison.before, comparison.after
-    newer = "The working tree" if comparison.is_working_tree else after.commit.short
-    title = f"{newer} against {before.commit.short}, on {after.runner.id}"
-    if comparison.why_no_gpu:
-        title += f"\nTiming was not measured: {comparison.why_no_gpu}"
-    rows = list(_rows(comparison))
-    head = ["case", "arch", "registers", "spill bytes", "warps/SM", "throughput", "verdict"]
-    parts = [title]
+    head, rows = _table(comparison)
+    parts = ["\n".join(map(printable, [_title(comparison), *_caveats(comparison)]))]
     if rows:
         parts.append(tabulate(rows, head, disable_numparse=True))
-    parts += _stories(comparison)
+    return "\n\n".join([*parts, *_stories(comparison), _ending(comparison, rows)])
+
+
+def comparison_markdown(comparison: Comparison) -> str:
+    head, rows = _table(comparison)
+    parts = [f"# {markdown.sentence(_title(comparison))}"]
+    parts += (f"{markdown.sentence(each)}." for each in _caveats(comparison))
+    parts.append(f"**{markdown.sentence(_ending(comparison, rows))}**")
+    if rows:
+        cells = [
+            [markdown.code(case), arch, *map(markdown.sentence, rest)] for case, arch, *rest in rows
+        ]
+        parts.append(markdown.table(head, cells, _MOST_MARKDOWN_ROWS, "compare"))
+    for fault in _faults(comparison):
+        parts += [f"## {markdown.code(fault.case)}: {fault.summary}", markdown.block(fault.detail)]
+    return "\n\n".join(
+        parts + markdown.why(comparison.regressions or _others(comparison), "compare")
+    )
+
+
+def _title(comparison: Comparison) -> str:
+    before, after = comparison.before, comparison.after
+    if comparison.variants:
+        where = "in the working tree" if comparison.is_working_tree else f"at {after.commit.short}"
+        sides = f"{comparison.variants[1]} against {comparison.variants[0]}, {where}"
+    else:
+        newer = "The working tree" if comparison.is_working_tree else after.commit.short
+        sides = f"{newer} against {before.commit.short}"
+    return f"{sides}, on {after.runner.id}"
+
+
+def _caveats(comparison: Comparison) -> Iterator[str]:
+    if comparison.why_no_gpu:
+        yield f"Timing was not measured: {comparison.why_no_gpu}"
+    if text := disturbance(comparison.healths):
+        yield f"Disturbed: {text}"
+
+
+def _table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
+    rows = list(_rows(comparison))
+    kept = [at for at, name in enumerate(_HEAD) if name != "interval" or any(r[at] for r in rows)]
+    return [_HEAD[at] for at in kept], [[row[at] for at in kept] for row in rows]
+
+
+def _ending(comparison: Comparison, rows: list[list[str]]) -> str:
     listed = {row[0] for row in rows}
-    unseen = [each for each in after.measurements if each.unseen]
-    same = len(after.cases.keys() - listed) - len(unseen)
+    unseen = [each for each in comparison.after.measurements if each.unseen]
+    same = len(comparison.after.cases.keys() - listed) - len(unseen)
     guilty = len({each.case for each in comparison.regressions})
     ending = f"{counted(guilty, 'case')} regressed" if guilty else "No regression"
+    if unclear := {each.case for each in comparison.findings if each.verdict == "inconclusive"}:
+        ending += f"{' was shown' * (not guilty)}, and {len(unclear)} inconclusive"
     ending += f"; {len(listed)} listed, {same} unchanged"
     if unseen:
         ending += f", {len(unseen)} skipped: {unseen[0].skipped}"
-    return "\n\n".join([*parts, f"{ending}."])
+    return f"{ending}."
 
 
 def _rows(comparison: Comparison) -> Iterator[list[str]]:
@@ -55,18 +111,19 @@ def _rows(comparison: Comparison) -> Iterator[list[str]]:
         findings = [each for each in comparison.findings if each.case == case]
         if new is None or new.failure:
             broken = "REGRESSION: broken workload" if findings else "still broken"
-            yield [case, "", "", "", "", "", "removed" if new is None else broken]
+            yield [case, *[""] * 6, "removed" if new is None else broken]
             continue
         for target in new.targets:
             was = old.target(target.arch) if old else None
             if was != target or target.failure:
                 own = [each for each in findings if each.arch == target.arch]
-                speed = _speed(new, target, own)
+                speed = _speed(old, new, target, own)
                 yield [
                     case,
                     target.arch,
                     *_statics(was, target),
                     speed,
+                    _interval(own),
                     _verdict(was, target, new, own),
                 ]
 
@@ -86,11 +143,26 @@ def _statics(old: Target | None, new: Target) -> list[str]:
     return cells or ["", "", ""]
 
 
-def _speed(measurement: Measurement, target: Target, findings: list[Finding]) -> str:
-    trial, work = measurement.trial, measurement.work
-    if not (trial and work and trial.arch == target.arch and trial.samples_ns):
+def _rate(measurement: Measurement | None, arch: str) -> str:
+    trial, work = (measurement.trial, measurement.work) if measurement else (None, None)
+    if not (trial and work and trial.arch == arch and trial.samples_ns):
         return ""
-    text = f"{work.throughput(trial.nanoseconds):.4g} {work.unit}"
+    return f"{work.throughput(trial.nanoseconds):.4g} {work.unit}"
+
+
+def _interval(findings: list[Finding]) -> str:
+    intervals = (each.interval for each in findings if each.interval)
+    return next((f"{low - 1:+.2%} to {high - 1:+.2%}" for low, high in intervals), "")
+
+
+def _speed(
+    old: Measurement | None, new: Measurement, target: Target, findings: list[Finding]
+) -> str:
+    trial = new.trial
+    if not (trial and (text := _rate(new, target.arch))):
+        return ""
+    if was := _rate(old, target.arch):
+        text = f"{was} -> {text}, timed apart"
     text = next((f.summary for f in findings if f.metric == "throughput" and f.before), text)
     return f"{text}, {of_baseline(trial.baseline)}" if trial.baseline else text
 
@@ -115,14 +187,23 @@ def _verdict(old: Target | None, new: Target, case: Measurement, findings: list[
     return "changed"
 
 
+def _faults(comparison: Comparison) -> list[Finding]:
+    """What is broken, and why a rematch could not be played."""
+    faults = [each for each in comparison.regressions if each.metric == "status"]
+    faults += (f for f in comparison.findings if f.verdict == "inconclusive" and not f.before)
+    return list({(each.summary, each.detail): each for each in faults}.values())[:_MOST_STORIES]
+
+
+def _others(comparison: Comparison) -> list[Finding]:
+    told = {each.case for each in comparison.regressions}
+    return [f for f in comparison.findings if f.case not in told and f.verdict in WORTH_TELLING]
+
+
 def _stories(comparison: Comparison) -> Iterator[str]:
-    faults = {(f.summary, f.detail): f for f in comparison.regressions if f.metric == "status"}
-    for fault in list(faults.values())[:_MOST_STORIES]:
+    for fault in _faults(comparison):
         detail = "\n".join(map(printable, fault.detail.splitlines()))
         yield f"== {fault.case}: {fault.summary}\n{detail}"
-    told = {each.case for each in comparison.regressions}
-    others = [f for f in comparison.findings if f.case not in told and f.verdict in WORTH_TELLING]
-    stories = by_first_cause(comparison.regressions) + by_first_cause(others)
+    stories = by_first_cause(comparison.regressions) + by_first_cause(_others(comparison))
     for at, group in enumerate(stories):
         worst = group[0]
         whole = as_text(worst.causes, worst.mix, worst.sass_diff)

@@ -1,42 +1,15 @@
 """One commit's findings as the title and Markdown of an issue."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from kernelwatch.records import Commit, Finding, Snapshot
-from kernelwatch.report.why import by_first_cause, mix_table
+from kernelwatch.report.markdown import block, code, sentence, table, why
 from kernelwatch.report.wording import counted, headline, of_baseline, printable, worst_first
 
-_MOST_ROWS = 30
+__all__ = ["body", "code", "title"]
 _MOST_FAULTS = 5
 _MOST_NAMES = 4
-_MOST_STORIES = 3  # told in full; each other gets its first cause
-# No mention, reference, link or markup can be made of these.
-_PLAIN_WORD = re.compile(r"\(?(?!www\.|GH-)[A-Z0-9][A-Z0-9'/%,.-]*\)?|->", re.IGNORECASE)
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
-
-
-def code(text: str) -> str:
-    """Text from a commit, inert in Markdown."""
-    text = printable(text)
-    fence = _fence(text, 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}"
-
-
-def _block(text: str, language: str = "text") -> str:
-    lines = "\n".join(map(printable, text.splitlines()))
-    return f"{_fence(text, 3)}{language}\n{lines}\n{_fence(text, 3)}"
-
-
-def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    shown = [head, ["---"] * len(head), *rows[:_MOST_ROWS]]
-    text = "\n".join("| " + " | ".join(c.replace("|", r"\|") for c in row) + " |" for row in shown)
-    hidden = len(rows) - _MOST_ROWS
-    return f"{text}\n\n{hidden:,} more: see `kernelwatch deliver --json`." if hidden > 0 else text
 
 
 def _some(names: Iterable[str]) -> str:
@@ -48,7 +21,8 @@ def _some(names: Iterable[str]) -> str:
 def title(commit: Commit, regressions: Sequence[Finding]) -> str:
     worst = worst_first(regressions)[0]
     blame = commit.short if worst.base == commit.parent else f"seen at {commit.short}"
-    return printable(f"{headline(regressions)[:230]} ({blame})")
+    blame = f"a creep, up to {commit.short}" if worst.creep else blame
+    return printable(f"{headline(regressions)[:225]} ({blame})")
 
 
 def body(
@@ -56,18 +30,21 @@ def body(
     regressions: Sequence[Finding],
     context: Sequence[Finding],
     snapshots: Sequence[Snapshot],
+    subjects: Mapping[str, str] | None = None,
 ) -> str:
     """`context` is every finding of the commit, and `snapshots` every measurement of it."""
     ordered = worst_first(regressions)
     parts = [f"Commit `{commit.hash}` by {code(commit.author)}: {code(commit.subject)}"]
     if any(each.base is None for each in ordered) and commit.parent:
         parts.append("No earlier commit was measured the same way, so the cause may be older.")
-    if bases := {each.base[:8] for each in ordered if each.base and each.base != commit.parent}:
+    steps = (each for each in ordered if not each.creep)
+    if bases := {each.base[:8] for each in steps if each.base and each.base != commit.parent}:
         parts.append(
-            f"Some cases were broken after {_some(sorted(bases))}, and are compared with it: "
-            "the cause is this commit or one of those between."
+            f"Some cases were broken or not measured after {_some(sorted(bases))}, and are "
+            "compared with it: the cause is this commit or one of those between."
         )
-    parts += _why(ordered)
+    parts += _creep([each for each in ordered if each.creep], subjects or {})
+    parts += why(ordered)
     parts += _faults([each for each in ordered if each.metric in ("status", "hazard")])
     if slower := [each for each in ordered if each.metric == "throughput"]:
         rows = [[code(f.case), f.runner, f.summary, f.detail] for f in slower]
@@ -75,7 +52,7 @@ def body(
         if any(shares := [_share(each, snapshots) for each in slower]):
             head.append("% of baseline")
             rows = [[*row, share] for row, share in zip(rows, shares, strict=True)]
-        parts += ["## Throughput", _table(head, rows)]
+        parts += ["## Throughput", table(head, rows)]
     if static := [f for f in ordered if f.metric in ("registers", "occupancy", "spills")]:
         parts += ["## Registers, occupancy and spills", _static(static, context)]
     parts += ["## Measured on", _runners(snapshots)]
@@ -85,32 +62,24 @@ def body(
     return "\n\n".join(parts) + "\n"
 
 
-def _sentence(text: str) -> str:
-    """It quotes names and paths from the commit, so a word that is not plain is set as code."""
-
-    def inert(found: re.Match[str]) -> str:
-        quoted, word = found.groups()
-        return code(quoted) if quoted else word if _PLAIN_WORD.fullmatch(word) else code(word)
-
-    # A word keeps its closing punctuation outside.
-    return re.sub(r"`([^`]+)`|(\S*[^\s,;:.])", inert, printable(text))
-
-
-def _why(findings: Sequence[Finding]) -> list[str]:
-    stories = by_first_cause(findings)
-    parts = ["## Why"] if stories else []
-    for worst, *alike in stories[:_MOST_STORIES]:
-        others = f"; likewise {counted(len(alike), 'other build')}" if alike else ""
-        parts.append(f"{code(worst.case)} on {worst.arch}: {_sentence(worst.summary)}{others}.")
-        parts.append("\n".join(f"{n}. {_sentence(c)}" for n, c in enumerate(worst.causes, 1)))
-        if worst.mix:
-            parts.append(_table(*mix_table(worst.mix)))
-        if worst.sass_diff:
-            parts.append(_block(worst.sass_diff, "diff"))
-    if rest := stories[_MOST_STORIES:]:
-        rows = [[code(f.case), f.arch or "", _sentence(f.causes[0])] for f, *_ in rest]
-        parts.append(_table(["case", "arch", "first cause"], rows))
-    return parts
+def _creep(creeps: Sequence[Finding], subjects: Mapping[str, str]) -> list[str]:
+    if not creeps:
+        return []
+    worst = creeps[0]
+    rows = [
+        [
+            f"`{commit[:8]}`",
+            code(subjects.get(commit) or "?"),
+            f"{ratio - 1:+.2%}" if ratio else "?",
+        ]
+        for commit, ratio in sorted(worst.creep, key=lambda step: step[1] or 1)
+    ]
+    return [
+        "## A creep",
+        f"No one commit is to blame. {code(worst.case)} was rematched against its best accepted "
+        f"level, at `{(worst.base or '')[:8]}`. These commits changed it since, the worst first:",
+        table(["commit", "subject", "throughput against its parent"], rows),
+    ]
 
 
 def _share(finding: Finding, snapshots: Sequence[Snapshot]) -> str:
@@ -129,7 +98,7 @@ def _faults(faults: Sequence[Finding]) -> list[str]:
     for (summary, detail), group in list(alike.items())[:_MOST_FAULTS]:
         archs = _some(each.arch for each in group if each.arch)
         where = _some(each.case for each in group) + (f" on {archs}" if archs else "")
-        parts += [f"## {summary.capitalize()}", where, _block(detail)]
+        parts += [f"## {summary.capitalize()}", where, block(detail)]
     if len(alike) > _MOST_FAULTS:
         more = counted(len(alike) - _MOST_FAULTS, "more fault")
         parts.append(f"{more}: see `kernelwatch deliver --json`.")
@@ -138,7 +107,8 @@ def _faults(faults: Sequence[Finding]) -> list[str]:
 
 def _static(findings: Sequence[Finding], context: Sequence[Finding]) -> str:
     """A row for each case and architecture. Registers alone prove no harm, so time is shown."""
-    speeds = {(f.case, f.arch): f.summary for f in context if f.metric == "throughput"}
+    own = (each for each in context if each.metric == "throughput" and not each.creep)
+    speeds = {(each.case, each.arch): each.summary for each in own}
     alike = defaultdict(list)
     for finding in findings:
         alike[finding.case, finding.arch].append(finding)
@@ -146,13 +116,13 @@ def _static(findings: Sequence[Finding], context: Sequence[Finding]) -> str:
         [
             code(case),
             arch or "",
-            _sentence(", ".join(f.summary for f in group if f.metric != "occupancy") or "none"),
+            sentence(", ".join(f.summary for f in group if f.metric != "occupancy") or "none"),
             group[0].detail.removeprefix("occupancy "),
             speeds.get((case, arch), "not measured"),
         ]
         for (case, arch), group in alike.items()
     ]
-    return _table(["case", "arch", "rise", "occupancy", "time"], rows)
+    return table(["case", "arch", "rise", "occupancy", "time"], rows)
 
 
 def _runners(snapshots: Sequence[Snapshot]) -> str:

@@ -5,17 +5,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
-from kernelwatch.records import Commit, Finding, Measurement, Snapshot
+from kernelwatch.records import Commit, Event, Finding, Measurement, Snapshot
+from kernelwatch.report.runner import event_lines
 from kernelwatch.report.why import WORTH_TELLING, by_first_cause, mix_table
 from kernelwatch.report.wording import counted, headline, of_baseline, printable
 
 _MOST_COMMITS = 200
 _MOST_STORIES = 8
+_MOST_EVENTS = 50
 _STYLE = Path(__file__).with_name("page.css")
 
 
 def explanations_page(
-    line: Sequence[Commit], findings: Sequence[Finding], snapshots: Mapping[str, Sequence[Snapshot]]
+    line: Sequence[Commit],
+    findings: Sequence[Finding],
+    snapshots: Mapping[str, Sequence[Snapshot]],
+    events: Sequence[Event] = (),
 ) -> str:
     by_commit = defaultdict(list)
     for finding in findings:
@@ -36,6 +41,8 @@ def explanations_page(
         parts.append(f"<p>And {counted(len(commits) - len(shown), 'older commit')}.</p>")
     if not commits:
         parts.append("<p>No measured commit has a regression or a change of speed.</p>")
+    if events:
+        parts += ["<h1 id=events>Runner events</h1>", *map(_event, events[::-1][:_MOST_EVENTS])]
     parts += ["<h1 id=timings>Newest timings</h1>", *_timings(line, snapshots)]
     return "\n".join(parts) + "\n"
 
@@ -78,6 +85,12 @@ def _commit(commit: Commit, findings: Sequence[Finding]) -> Iterator[str]:
     if len(stories) > _MOST_STORIES:
         yield f"<p>And {counted(len(stories) - _MOST_STORIES, 'other cause')}.</p>"
     yield "</section>"
+
+
+def _event(event: Event) -> str:
+    what, *effects = (_text(line.strip()) for line in event_lines(event))
+    listed = "".join(f"<li>{each}</li>" for each in effects)
+    return f"<h2>{event.when:%Y-%m-%d}, {_text(event.runner)}</h2><p>{what}</p><ul>{listed}</ul>"
 
 
 def _diff_line(line: str) -> str:

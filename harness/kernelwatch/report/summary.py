@@ -3,11 +3,22 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from kernelwatch.records import Commit, Finding, Record, Runner, Snapshot, Toolchain, family_of
+from kernelwatch.records import (
+    Commit,
+    Event,
+    Finding,
+    Health,
+    Record,
+    Runner,
+    Snapshot,
+    Toolchain,
+    family_of,
+)
+from kernelwatch.report.runner import event_lines, health_rows
 from kernelwatch.report.why import WORTH_TELLING, by_first_cause
-from kernelwatch.report.wording import counted, headline, of_baseline, printable
+from kernelwatch.report.wording import counted, headline, of_baseline, printable, worst_first
 
 _MOST_LINES = 8
 Rows = list[tuple[str, list[str]]]
@@ -23,6 +34,9 @@ class RunReport:
     findings: tuple[Finding, ...]  # of the commits that this run measured or rematched
     subjects: Mapping[str, str]
     uncommitted: bool
+    events: tuple[Event, ...] = ()
+    healths: tuple[Health, ...] = ()  # of each timing and rematch
+    parents: Mapping[str, str | None] = field(default_factory=dict)
 
 
 class IssueLine(Record):
@@ -53,6 +67,8 @@ def run_rows(report: RunReport) -> Rows:
         ("Commits", [_commits(report)]),
         ("Cases", _cases(report)),
         ("Timing", [_timing(report)]),
+        *health_rows(report.healths),
+        ("Runner event", [line for event in report.events for line in event_lines(event)]),
         ("Best", _best(report.newest)),
     ]
     groups: dict[str, list[Finding]] = defaultdict(list)
@@ -60,7 +76,7 @@ def run_rows(report: RunReport) -> Rows:
         if label := _label(finding):
             groups[label].append(finding)
     none = ["none in the new commits"] if report.new_commits else []
-    rows.append(("Regressions", _by_commit(groups["Regressions"], report.subjects) or none))
+    rows.append(("Regressions", _by_commit(groups["Regressions"], report) or none))
     for label in (
         "Fixed since",
         "Suspects",
@@ -70,7 +86,7 @@ def run_rows(report: RunReport) -> Rows:
         "Improved",
         "Minor",
     ):
-        rows.append((label, _by_commit(groups[label], report.subjects)))
+        rows.append((label, _by_commit(groups[label], report)))
     return rows
 
 
@@ -143,14 +159,20 @@ def _label(finding: Finding) -> str | None:
     }.get(finding.verdict)
 
 
-def _by_commit(findings: Iterable[Finding], subjects: Mapping[str, str]) -> list[str]:
+def _by_commit(findings: Iterable[Finding], report: RunReport) -> list[str]:
     groups = defaultdict(list)
     for finding in findings:
         groups[finding.commit].append(finding)
     shown = list(groups.items())[::-1]
     lines = []
     for commit, group in shown[: _MOST_LINES // 2]:
-        lines += [f"{commit[:8]} {subjects[commit][:70]}", f"  {headline(group)}"]
+        lines += [f"{commit[:8]} {report.subjects[commit][:70]}", f"  {headline(group)}"]
+        worst = worst_first(group)[0]
+        if worst.base and not worst.creep and worst.base != report.parents.get(commit, worst.base):
+            span = f"{worst.base[:8]}..{commit[:8]}"
+            lines.append(f"  somewhere in {span}: the commits between are broken or unmeasured")
+        if worst.verdict == "inconclusive" and worst.detail:
+            lines.append(f"  {worst.detail.splitlines()[0]}")
         weighty = [each for each in group if each.regression or each.verdict in WORTH_TELLING]
         lines += [f"  why: {story[0].causes[0]}" for story in by_first_cause(weighty)[:1]]
     if (hidden := len(shown) - _MOST_LINES // 2) > 0:

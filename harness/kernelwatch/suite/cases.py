@@ -67,6 +67,13 @@ def case_id(family: str, values: Mapping[str, str], size: str) -> str:
     return "/".join(part for part in (family, variant, size) if part)
 
 
+def parts_of(case: str) -> tuple[str, dict[str, str], str]:
+    """The arguments of `case_id`."""
+    family, *variant, size = case.split("/")
+    settings = (each.partition("=") for part in variant for each in part.split(","))
+    return family, {axis: value for axis, _, value in settings}, size
+
+
 def read_suite(tree: Path) -> Suite:
     """Reads manifests only, and runs none of the tree's code."""
     families, broken = [], {}

@@ -66,6 +66,10 @@ def bring_up_to_date(tracker: LocalTracker, evidence: Evidence) -> list[Delivery
     for commit in dict.fromkeys(each.commit for each in evidence.all_findings if each.stands):
         standing = (each for each in evidence.findings[commit] if each.stands)
         news = [f for f in standing if not any(_covers(i, f, evidence) for i in issues.values())]
+        for issue in [each for each in issues.values() if each.state == "open"]:
+            if worse := [each for each in news if each.continues in issue.findings]:
+                news = [each for each in news if each not in worse]
+                save("updated", _added(issue, "The creep has gone on.", worse, evidence))
         if news:
             save(*_filed(evidence.commits[commit], news, list(issues.values()), evidence))
 
@@ -90,19 +94,30 @@ def _covers(issue: Issue, finding: Finding, evidence: Evidence) -> bool:
     return not any(each.key == finding.key and each.resolved_by for each in earlier)
 
 
+def _body(news: list[Finding], evidence: Evidence) -> str:
+    commit = news[0].commit
+    subjects = {step: evidence.commits[step].subject for f in news for step, _ in f.creep}
+    context = evidence.findings[commit], evidence.snapshots[commit]
+    return text.body(evidence.commits[commit], news, *context, subjects)
+
+
+def _added(issue: Issue, lead: str, news: list[Finding], evidence: Evidence) -> Issue:
+    return _with_note(
+        issue,
+        f"{lead}\n\n{_body(news, evidence)}",
+        findings=tuple(dict.fromkeys((*issue.findings, *(each.key for each in news)))),
+        runners=tuple(sorted({*issue.runners, *(each.runner for each in news)})),
+    )
+
+
 def _filed(
     commit: Commit, news: list[Finding], issues: list[Issue], evidence: Evidence
 ) -> tuple[Action, Issue]:
-    body = text.body(commit, news, evidence.findings[commit.hash], evidence.snapshots[commit.hash])
+    if own := next((i for i in issues if i.commit == commit.hash and i.state == "open"), None):
+        return "updated", _added(own, "More findings for this commit.", news, evidence)
+    body = _body(news, evidence)
     keys = tuple(dict.fromkeys(each.key for each in news))
     runners = {each.runner for each in news}
-    if own := next((i for i in issues if i.commit == commit.hash and i.state == "open"), None):
-        return "updated", _with_note(
-            own,
-            f"More findings for this commit.\n\n{body}",
-            findings=own.findings + keys,
-            runners=tuple(sorted(runners.union(own.runners))),
-        )
     if earlier := [each.number for each in issues if set(keys) & set(each.findings)]:
         body += f"\nThis regression was seen before, in issue {earlier[-1]}.\n"
     return "opened", Issue(

@@ -50,6 +50,13 @@ def by_change(analyses: Iterable[Analysis]) -> Explanations:
     return found
 
 
+def without(kind: str, explanations: Explanations) -> Explanations:
+    def pruned(part: Explanation) -> Explanation:
+        return part.model_copy(update={"causes": tuple(c for c in part.causes if c.kind != kind)})
+
+    return {change: list(map(pruned, parts)) for change, parts in explanations.items()}
+
+
 def is_suspicious(parts: Sequence[Explanation]) -> bool:
     """As strong a sign the other way, such as more occupancy, leaves a slowdown open."""
     causes = [cause for part in parts for cause in part.causes]

@@ -1,19 +1,21 @@
 """All runners' records -> findings. The rules are in docs/verdicts.md."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelwatch.architectures import number
 from kernelwatch.config import Config
 from kernelwatch.records import Commit, Finding, Rematch, Snapshot, finding_key
+from kernelwatch.verdict.agenda import TRIES, rematches_to_play
 from kernelwatch.verdict.causes import Explanations, explained, is_suspicious
+from kernelwatch.verdict.creep import judge_creep
 from kernelwatch.verdict.faults import judge_faults
-from kernelwatch.verdict.speed import Matches, judge_speed
+from kernelwatch.verdict.speed import judge_speed, latest_matches
 from kernelwatch.verdict.static import RULES, judge_static
-from kernelwatch.verdict.timeline import Change, Series, Timeline
+from kernelwatch.verdict.timeline import Change, Timeline, changes_in
 
-TRIES = 3  # at a rematch that cannot be played, as when GPU memory is short
+__all__ = ["TRIES", "Judgement", "changes_to_explain", "judge", "rematches_to_play"]
 _STATIC_METRICS = {rule.metric for rule in RULES}
 
 
@@ -23,37 +25,18 @@ class Judgement:
     owed: tuple[Change, ...]  # rematches that a runner has yet to try
 
 
-def _matches(rematches: Sequence[Rematch]) -> Matches:
-    played = (each for record in rematches for each in record.matches)
-    return {
-        (each.before, each.after): each for each in sorted(played, key=lambda m: bool(m.rounds))
-    }
-
-
-def _changes(series: list[Series]) -> list[Change]:
-    return [change for each in series for change in each.values() if change]
-
-
-def _comparable(timed: list[Series]) -> list[Change]:
-    return [each for each in _changes(timed) if not each.is_new_level]
-
-
-def rematches_to_play(
-    line: Sequence[Commit], snapshots: Sequence[Snapshot], rematches: Sequence[Rematch]
+def changes_to_explain(
+    line: Sequence[Commit],
+    snapshots: Sequence[Snapshot],
+    rematches: Sequence[Rematch] = (),
+    config: Config | None = None,
 ) -> list[Change]:
-    """One runner's changes of fingerprint that no rematch has judged, until it has tried enough."""
-    tries = Counter(
-        p for record in rematches for p in {(m.before, m.after) for m in record.matches}
-    )
-    played = {pair for pair, match in _matches(rematches).items() if match.rounds}
-    changes = _comparable(Timeline(line, snapshots).timed_series())
-    return [c for c in changes if c.fingerprints not in played and tries[c.fingerprints] < TRIES]
-
-
-def changes_to_explain(line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> list[Change]:
     """Every change of fingerprint that one of this runner's findings could rest on."""
-    timeline = Timeline(line, snapshots)
-    return _changes([*timeline.compiled_series(), *timeline.timed_series()])
+    timeline, matches = Timeline(line, snapshots), latest_matches(rematches)
+    timed = timeline.timed_series()
+    creeps = (judge_creep(each, matches, config or Config()) for each in timed)
+    confirmed = [change for each in creeps for change in each.confirmed]
+    return changes_in([*timeline.compiled_series(), *timed]) + confirmed
 
 
 def judge(
@@ -68,10 +51,11 @@ def judge(
     owed: list[Change] = []
     for runner in sorted(snapshots):
         timeline = Timeline(line, snapshots[runner])
-        matches = _matches(rematches.get(runner, ()))
+        matches = latest_matches(rematches.get(runner, ()))
         compiled, timed = timeline.compiled_series(), timeline.timed_series()
-        changes += _changes([*compiled, *timed])
-        owes = [each for each in _comparable(timed) if each.fingerprints not in matches]
+        changes += changes_in([*compiled, *timed])
+        comparable = (each for each in changes_in(timed) if not each.is_new_level)
+        owes = [each for each in comparable if each.fingerprints not in matches]
         owed += owes
         # Until its rematch is in, a rise in registers may yet prove a trade-off.
         undecided = {(change.after.commit, change.case) for change in owes}
@@ -79,7 +63,9 @@ def judge(
             judged = judge_static(series, config)
             findings += (each for each in judged if (each.commit, each.case) not in undecided)
         for series in timed:
-            findings += judge_speed(series, matches, config)
+            creeps = judge_creep(series, matches, config)
+            findings += [*judge_speed(series, matches, config), *creeps.findings]
+            changes += creeps.confirmed
         findings += judge_faults(timeline)
     position = {commit.hash: index for index, commit in enumerate(line)}
     findings = _with_trade_offs(_with_fixes_shared(_once_each(findings), position))
@@ -167,7 +153,7 @@ def _with_fixes_shared(findings: list[Finding], position: Mapping[str, int]) -> 
 def _with_trade_offs(findings: list[Finding]) -> list[Finding]:
     speeds: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
-        if finding.metric == "throughput":
+        if finding.metric == "throughput" and not finding.creep:
             speeds[finding.commit, finding.case].append(finding)
     return [
         finding.model_copy(

@@ -2,91 +2,59 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import median
 
 from kernelwatch.config import Config, Thresholds
-from kernelwatch.records import Finding, Match, Verdict, finding_key
+from kernelwatch.records import Finding, Match, Rematch, Verdict, finding_key
+from kernelwatch.stats.interval import CONFIDENCE, Estimate, estimate
+from kernelwatch.stats.stopping import SHORT_NS, is_beyond, is_within
 from kernelwatch.verdict.timeline import Change, Series
 
-SHORT_NS = 50_000
-CONFIDENCE = 0.999
+__all__ = ["CONFIDENCE", "SHORT_NS", "Estimate", "estimate"]  # they are public here too
 Matches = Mapping[tuple[str, str], Match]  # by the fingerprints before and after
+Steps = Sequence[tuple[str, Change | None]]
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """Throughput after over throughput before."""
-
-    ratio: float
-    low: float
-    high: float
-    before_ns: float
-
-
-def estimate(rounds: Sequence[tuple[float, float]]) -> Estimate:
-    """The median of the rounds, and the sign test's interval, which assumes no distribution."""
-    ratios = sorted(before / after for before, after in rounds)
-    count = len(ratios)
-
-    def chance_of_missing(dropped: int) -> float:
-        return math.ldexp(2 * sum(math.comb(count, k) for k in range(dropped + 1)), -count)
-
-    allowed = [each for each in range(count // 2) if chance_of_missing(each) <= 1 - CONFIDENCE]
-    low, high = (ratios[allowed[-1]], ratios[-1 - allowed[-1]]) if allowed else (0, math.inf)
-    return Estimate(median(ratios), low, high, median(before for before, _ in rounds))
+def latest_matches(rematches: Sequence[Rematch]) -> Matches:
+    """Of each pair, the last that was played; or failing that, the last that was tried."""
+    tried = (each for record in rematches for each in record.matches)
+    return {(m.before, m.after): m for m in sorted(tried, key=lambda each: bool(each.rounds))}
 
 
 def threshold(found: Estimate, limits: Thresholds) -> float:
-    short = found.before_ns < SHORT_NS
-    return (limits.short_throughput_percent if short else limits.throughput_percent) / 100
+    return limits.goal().threshold(found.before_ns)
 
 
-def verdict_of(found: Estimate, least: float) -> Verdict:
-    if found.ratio <= 1 - least and found.high < 1:
-        return "slower"
-    if found.ratio >= 1 + least and found.low > 1:
-        return "faster"
-    return "same" if 1 - least < found.low <= found.high < 1 + least else "inconclusive"
+def verdict_of(found: Estimate, least: float, disturbed: bool = False) -> Verdict:
+    is_large = not 1 - least < found.ratio < 1 + least
+    is_significant = not found.low <= 1 <= found.high
+    if is_beyond(found, least) or (is_large and is_significant and not disturbed):
+        return "slower" if found.ratio < 1 else "faster"
+    return "same" if is_within(found, least) else "inconclusive"
+
+
+def match_verdict(match: Match, config: Config) -> Verdict:
+    if not (found := match.estimate):
+        return "inconclusive"
+    return verdict_of(found, threshold(found, config.thresholds_for(match.case)), match.disturbed)
 
 
 def judge_speed(series: Series, matches: Matches, config: Config) -> Iterator[Finding]:
     steps = list(series.items())
     for index, (_, change) in enumerate(steps):
-        if change is None:
-            continue
-        if change.is_new_level:
+        if change and change.is_new_level:
             yield _finding(change, "new-level", "new size, dtype, inputs or declared work")
-        elif (match := matches.get(change.fingerprints)) and not match.rounds:
-            yield _finding(change, "inconclusive", "no rematch", detail=match.problem or "")
-        elif match:
-            found = estimate(match.rounds)
-            least = threshold(found, config.thresholds_for(change.case))
-            fix = _recovery(change, found.ratio, least, steps[index + 1 :], matches)
-            yield _measured(change, found, verdict_of(found, least), fix)
+        elif change and change.fingerprints in matches:
+            yield judge_change(change, steps[index + 1 :], matches, config)
 
 
-def _recovery(
-    change: Change,
-    ratio: float,
-    least: float,
-    later: list[tuple[str, Change | None]],
-    matches: Matches,
-) -> str | None:
-    """The commit that brought it back to within half the threshold, so that noise cannot."""
-    for commit, step in later:
-        if step is None or step.after.fingerprint == change.before.fingerprint:
-            return commit
-        if (match := matches.get(step.fingerprints)) and match.rounds:
-            found = estimate(match.rounds)
-            if not found.low <= 1 <= found.high:
-                ratio *= found.ratio
-            if ratio > 1 - least / 2:
-                return commit
-    return None
-
-
-def _measured(change: Change, found: Estimate, verdict: Verdict, fix: str | None) -> Finding:
+def judge_change(change: Change, later: Steps, matches: Matches, config: Config) -> Finding:
+    """For a change whose rematch has been tried."""
+    match = matches[change.fingerprints]
+    if not (found := match.estimate):
+        return _finding(change, "inconclusive", "no rematch", detail=match.problem or "")
+    least = threshold(found, config.thresholds_for(change.case))
+    verdict = verdict_of(found, least, match.disturbed)
+    fix = _recovery(change, found, least, later, matches) if verdict == "slower" else None
     work = change.after.measurement.work
     assert work
     before = work.throughput(found.before_ns)
@@ -98,13 +66,50 @@ def _measured(change: Change, found: Estimate, verdict: Verdict, fix: str | None
         change,
         verdict,
         f"{percent} ({before:.4g} -> {after:.4g} {work.unit})",
-        detail=f"{found.before_ns / 1e3:.2f} -> {found.before_ns / found.ratio / 1e3:.2f} µs; "
-        f"throughput {found.low - 1:+.2%} to {found.high - 1:+.2%} at {CONFIDENCE:.1%} confidence",
+        detail=_evidence(match, found),
         unit=work.unit,
         before=before,
         after=after,
-        resolved_by=fix if verdict == "slower" else None,
+        interval=(found.low, found.high) if math.isfinite(found.high) else None,
+        resolved_by=fix,
     )
+
+
+def _evidence(match: Match, found: Estimate) -> str:
+    parts = [f"{found.before_ns / 1e3:.2f} -> {found.before_ns / found.ratio / 1e3:.2f} µs"]
+    if math.isfinite(found.high):
+        allowance = f", allowing for {match.among:,} rematches" * (match.among > 1)
+        span = f"{found.low - 1:+.2%} to {found.high - 1:+.2%}"
+        parts.append(f"throughput {span} at {CONFIDENCE:.1%} confidence{allowance}")
+    if found.control:
+        parts.append(f"{len(match.rounds)} rounds, control {found.control - 1:+.2%}")
+    if match.health and match.disturbed:
+        parts.append(f"disturbed: {', '.join(match.health.disturbances)}")
+    return "; ".join(parts)
+
+
+def _recovery(
+    change: Change, found: Estimate, least: float, later: Steps, matches: Matches
+) -> str | None:
+    """The commit that brought it back to within half the threshold, so that noise cannot."""
+    levels = dict(zip(change.fingerprints, (1, found.ratio), strict=True))
+    level = found.ratio
+    for commit, step in later:
+        if step is None:
+            return commit
+        parent, code = step.fingerprints
+        levels.setdefault(parent, level)  # a new toolchain gave it another fingerprint
+        for known in (*change.fingerprints, parent):  # the most direct rematch first
+            match = matches.get((known, code))
+            if direct := match and match.estimate:
+                moved = not direct.low <= 1 <= direct.high
+                if moved or (known == change.before.fingerprint and is_within(direct, least)):
+                    level = levels[known] * direct.ratio
+                    break
+        level = levels.setdefault(code, level)
+        if level > 1 - least / 2:
+            return commit
+    return None
 
 
 def _finding(change: Change, verdict: Verdict, summary: str, **more: object) -> Finding:

@@ -10,7 +10,7 @@ from kernelwatch.records import Changed, Commit, Failure, Measurement, Snapshot,
 @dataclass(frozen=True, eq=False)
 class Point:
     snapshot: Snapshot
-    parent: "Point | None"  # of the parent commit, with the same toolchain
+    parent: "Point | None"  # of the last measured commit, if that had the same toolchain
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class State:
 
 @dataclass(frozen=True)
 class Change:
-    """`before` is the last usable state: the parent's, unless the case was broken there."""
+    """`before` is the last usable state: the parent's, unless it is broken or unmeasured."""
 
     before: State
     after: State
@@ -59,6 +59,10 @@ class Change:
 Series = dict[str, Change | None]
 
 
+def changes_in(series: Iterable[Series]) -> list[Change]:
+    return [change for each in series for change in each.values() if change]
+
+
 class Timeline:
     def __init__(self, line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> None:
         """`snapshots` are in the order of writing. Of a commit and toolchain, the last counts."""
@@ -71,9 +75,9 @@ class Timeline:
         self.points: list[Point] = []
         parents: dict[str, Point] = {}
         for commit in line:
-            here = latest.get(commit.hash, {})
-            parents = {tools: Point(each, parents.get(tools)) for tools, each in here.items()}
-            self.points += parents.values()
+            if here := latest.get(commit.hash):
+                parents = {tools: Point(each, parents.get(tools)) for tools, each in here.items()}
+                self.points += parents.values()
 
     def _note_trials(self, snapshot: Snapshot) -> None:
         for measurement in snapshot.measurements:
@@ -111,7 +115,7 @@ class Timeline:
         by_toolchain: dict[str, dict[str, dict[str, State]]] = {}
         for point in self.points:
             snapshot, commit = point.snapshot, point.snapshot.commit.hash
-            if point.parent is None:  # nothing is compared across a gap or a change of toolchain
+            if point.parent is None:  # nothing is compared across a change of toolchain
                 by_toolchain[snapshot.toolchain.id] = {}
             last = by_toolchain[snapshot.toolchain.id]
             for case in last.keys() - snapshot.cases.keys():

@@ -1,0 +1,61 @@
+"""The binaries of one request, loaded and timed on one case's buffers."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from kernelwatch.child import Message
+from kernelwatch.gpu.buffers import Arguments
+from kernelwatch.gpu.library import LoadedLibrary
+from kernelwatch.gpu.loaded import LoadedKernel
+from kernelwatch.gpu.timer import Launchable, Timer
+from kernelwatch.records import Geometry
+
+FIRST_CALL_LIMIT = 60.0
+_KEPT_LOADS = 12
+
+
+class Players:
+    def __init__(
+        self,
+        timer: Timer,
+        arguments: Arguments,
+        sides: Sequence[Message],
+        announce: Callable[[float], None],
+    ) -> None:
+        """`announce` is told how many seconds the next launch may take."""
+        self.arguments, self._launch = arguments, arguments.launch
+        self._timer, self._sides, self._announce = timer, sides, announce
+        self._kernels: dict[int, Launchable] = {}
+        self._retired: deque[Launchable] = deque(maxlen=_KEPT_LOADS)  # they keep their places taken
+
+    def load(self, order: Sequence[int], patient: bool = False) -> None:
+        """A library stays where it is, so there only the control shows what its place does."""
+        for index in order:
+            self._announce(FIRST_CALL_LIMIT)
+            side = self._sides[index]
+            library = side["library"]
+            kernel = LoadedLibrary(Path(library), index) if library else _kernel(side)
+            self.seat(index, kernel, patient)
+
+    def seat(self, index: int, kernel: Launchable, patient: bool = False) -> None:
+        """Launches it once, untimed. A launcher's first call loads its kernels and libraries."""
+        slack = FIRST_CALL_LIMIT if kernel.runs_host_code or patient else 0
+        self._announce(float(self._launch.timeout) + slack)
+        self._timer.run_once(kernel, self.arguments)
+        if index in self._kernels:
+            self._retired.append(self._kernels[index])
+        self._kernels[index] = kernel
+
+    def time(self, side: int) -> int:
+        self._announce(float(self._launch.timeout))
+        return self._timer.time(self._kernels[side], self.arguments, self._launch.warm_l2)
+
+    def registers(self, side: int) -> int:
+        """The driver's count: for a library, of its largest kernel."""
+        return _kernel(self._sides[side]).registers
+
+
+def _kernel(side: Message) -> LoadedKernel:
+    geometry = Geometry(**side["geometry"] or {"grid": (1, 1, 1), "block": (1, 1, 1)})
+    return LoadedKernel(Path(side["cubin"]), side["symbol"], geometry)

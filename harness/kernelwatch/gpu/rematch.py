@@ -1,0 +1,75 @@
+"""The order of a rematch: who launches when, and for how many rounds. No CUDA here."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import permutations
+from time import perf_counter
+from typing import Protocol
+
+from kernelwatch.gpu.health import Reading, Watch
+from kernelwatch.gpu.sampling import warm_up
+from kernelwatch.records import Health, Record, middle_mean
+from kernelwatch.stats.interval import estimate
+from kernelwatch.stats.stopping import LOOKS, Goal, may_stop
+
+SIDES = BEFORE, AFTER, CONTROL = 0, 1, 2  # the control is a second copy of BEFORE
+MOST_REPEATS = 12
+_ORDERS = tuple(permutations(SIDES))
+_MOST_PASSES = 6
+_ROUND_SECONDS = 0.012
+
+
+class Players(Protocol):
+    def load(self, order: Sequence[int]) -> None:
+        """Puts the code of each side in a new place."""
+
+    def time(self, side: int) -> int:
+        """Launches it once, and returns the nanoseconds."""
+
+
+class Played(Record):
+    rounds: tuple[tuple[float, float], ...]
+    control: tuple[float, ...]
+    health: Health | None
+
+
+def play(
+    players: Players,
+    read: Callable[[], Reading],
+    goal: Goal,
+    clock: Callable[[], float] = perf_counter,
+) -> Played:
+    """Rounds, until the answer is clear or the budget is spent."""
+    players.load(SIDES)
+    warm_up(players.time, SIDES)
+    start = clock()
+    _launch(players, 1, 0)
+    # By the host's clock, since on a shared GPU the wait for a turn outlasts the launch.
+    passes = max(1, min(_MOST_PASSES, int(_ROUND_SECONDS / (clock() - start))))
+    watch = Watch(read, MOST_REPEATS)
+    rounds: list[tuple[float, float]] = []
+    control: list[float] = []
+    for look in LOOKS:
+        while len(rounds) < look:
+            before, after, same = watch.calm(partial(_round, players, passes, len(rounds)))
+            rounds.append((before, after))
+            control.append(same)
+        if may_stop(estimate(rounds, control, goal.intervals), goal, clock() - start):
+            break
+    return Played(rounds=tuple(rounds), control=tuple(control), health=watch.health)
+
+
+def _round(players: Players, passes: int, index: int) -> list[float]:
+    """Where code lies moves a short kernel's time, so rounds on one load would share a bias."""
+    players.load(_ORDERS[index % len(_ORDERS)])
+    return _launch(players, passes, index + index // len(_ORDERS))
+
+
+def _launch(players: Players, passes: int, first: int) -> list[float]:
+    """A pass is ABCCBA, which cancels a steady drift. The six orders take turns."""
+    times: list[list[int]] = [[] for _ in SIDES]
+    for turn in range(first, first + passes):
+        order = _ORDERS[turn % len(_ORDERS)]
+        for side in (*order, *reversed(order)):
+            times[side].append(players.time(side))
+    return [round(middle_mean(each), 1) for each in times]

@@ -1,0 +1,217 @@
+"""Checking a runner. Each check does the real thing, and one that fails does not stop the rest."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from kernelwatch.config import Config
+from kernelwatch.errors import InputError, KernelwatchError, MachineError
+from kernelwatch.gpu import sanitizer
+from kernelwatch.history.store import Store
+from kernelwatch.pipeline.build import Build, build
+from kernelwatch.pipeline.noise import against_itself, noise_of
+from kernelwatch.pipeline.on_gpu import OnGpu
+from kernelwatch.pipeline.runner import Identity, identify, open_compiler
+from kernelwatch.pipeline.scaffold import asv_settings_to_add, copy_template
+from kernelwatch.project import Project, cache_folder
+from kernelwatch.records import Failure, Health
+from kernelwatch.report.checks import Check, Noise
+from kernelwatch.report.runner import disturbance, gpu_state
+from kernelwatch.report.summary import near
+from kernelwatch.report.wording import counted
+from kernelwatch.suite.cases import read_suite
+from kernelwatch.suite.plans import plan_family
+from kernelwatch.toolchain.compiler import Compiler
+from kernelwatch.toolchain.locate import INSTALL, find_installation
+from kernelwatch.tracker.local import LocalTracker
+
+Result = TypeVar("Result")
+
+
+class Doctor:
+    def __init__(self) -> None:
+        self.checks: list[Check] = []
+        self.noise: list[Noise] = []
+        self._name = ""  # of the check in hand
+
+    @property
+    def exit_status(self) -> int:
+        return max(each.exit_status for each in self.checks)
+
+    def examine(self, inside: Path, name: str | None, require_gpu: bool) -> None:
+        if project := self._try("repository", self._repository, inside):
+            self._try("kernels", self._kernels, project)
+            self._try("asv", self._asv, project)
+            self._try("tracker", self._tracker, project)
+        with tempfile.TemporaryDirectory() as scratch:
+            tree = Path(scratch).resolve()
+            store = project and self._try("results", self._results, project)
+            identity = self._try("GPU", self._gpu, store or Store(tree), name, require_gpu)
+            self._try("cache", self._cache)
+            # With a cache of its own, or an old binary would answer for the tools.
+            compiler = self._try("NVRTC", self._nvrtc, project, identity, tree / "cache")
+            config = project.config if project else Config()
+            built = compiler and self._try("compile", self._probe, tree, compiler, config, identity)
+            if compiler:
+                self._try("nvcc", self._nvcc, compiler)
+            if compiler and built and identity and identity.device:
+                self._sanitizer(tree)
+                gpu = OnGpu(identity.device, compiler, config)
+                self._try("noise", self._noise, gpu, tree, built, config)
+
+    def _try(self, name: str, check: Callable[..., Result], *args: object) -> Result | None:
+        self._name = name
+        try:
+            try:
+                return check(*args)
+            except OSError as error:
+                mend = "Check the path's permissions, and that the disk has room."
+                raise MachineError(str(error), mend) from None
+        except KernelwatchError as error:
+            cause, mend, status = error.cause, error.mend, error.exit_status
+            failed = Check(name=name, state="failed", text=cause, mend=mend, exit_status=status)
+            self.checks.append(failed)
+            return None
+
+    def _say(self, text: str, mend: str = "", name: str | None = None) -> None:
+        name = name or self._name
+        self.checks.append(
+            Check(name=name, state="warning" if mend else "ok", text=text, mend=mend)
+        )
+
+    def _repository(self, inside: Path) -> Project:
+        project = Project(inside)
+        project.repository.require_full_history()
+        commits = counted(len(project.repository.history("HEAD")), "commit")
+        self._say(f"{commits}; it watches {', '.join(project.config.architectures)}")
+        return project
+
+    def _kernels(self, project: Project) -> None:
+        suite = read_suite(project.root)
+        for error in suite.broken.values():
+            raise error
+        for family in suite.families:
+            for case, plan in plan_family(project.root, family).cases.items():
+                if isinstance(plan, Failure):
+                    raise InputError(f"{plan.message} (for {case})", "Correct the workload.")
+        mend = "" if suite.cases else "`kernelwatch init` writes an example."
+        self._say(counted(len(suite.cases), "case"), mend)
+
+    def _asv(self, project: Project) -> None:
+        if not (project.root / "asv.conf.json").exists():
+            self._say("there is no asv.conf.json", "`kernelwatch init` writes one.")
+        elif missing := asv_settings_to_add(project.root):
+            self._say(
+                "stock asv commands will not measure kernels", f"Add to asv.conf.json: {missing}"
+            )
+        else:
+            self._say("asv.conf.json loads the plugin")
+
+    def _tracker(self, project: Project) -> None:
+        issues = LocalTracker(project.issues).issues()
+        _require_writable(project.issues)
+        standing = counted(sum(each.state == "open" for each in issues), "open issue")
+        self._say(f"local, in {near(project.issues)}; {standing}")
+
+    def _results(self, project: Project) -> Store:
+        store = Store(project.results)
+        _require_writable(project.results)
+        runners = ", ".join(sorted(store.snapshots)) or "none yet"
+        if store.damaged:
+            damaged = f"{counted(len(store.damaged), 'record')} damaged, such as {store.damaged[0]}"
+            self._say(damaged, "Restore them from git, or delete them.")
+        else:
+            self._say(f"runners: {runners}")
+        return store
+
+    def _gpu(self, store: Store, name: str | None, require_gpu: bool) -> Identity:
+        identity = identify(store, name, require_gpu, None)
+        if gpu := identity.runner.gpu:
+            self._say(
+                f"{gpu.model} ({gpu.arch}), driver {gpu.driver}, CUDA {gpu.cuda}; "
+                f"this runner is {identity.runner.id}"
+            )
+        else:
+            mend = "Static metrics work without one. Nothing is timed, so the noise is unknown."
+            self._say(identity.why_no_gpu or "", mend)
+        return identity
+
+    def _cache(self) -> None:
+        _require_writable(cache_folder())
+        free = shutil.disk_usage(_nearest(cache_folder())).free / 1e9
+        mend = "" if free > 1 else "Make room, or set KERNELWATCH_CACHE."
+        self._say(f"{cache_folder()}, {free:,.1f} GB free", mend)
+
+    def _nvrtc(self, project: Project | None, identity: Identity | None, cache: Path) -> Compiler:
+        device = identity.device if identity else None
+        if project:
+            compiler = open_compiler(project, device, cache)
+        else:
+            compiler = Compiler(find_installation(device.cuda_major if device else None), cache)
+        self._say(compiler.versions["nvrtc"])
+        return compiler
+
+    def _probe(
+        self, tree: Path, compiler: Compiler, config: Config, identity: Identity | None
+    ) -> Build:
+        copy_template("probe", tree)
+        gpu = identity.runner.gpu if identity else None
+        built = build(tree, compiler, config.architectures, gpu.arch if gpu else None)
+        for failure in (f for each in built.measurements.values() for f in each.failures):
+            raise MachineError(f"A plain copy kernel does not build: {failure.message}", INSTALL)
+        self._say("a kernel compiles, and nvdisasm reads it")
+        return built
+
+    def _nvcc(self, compiler: Compiler) -> None:
+        if why := compiler.why_no_launchers:
+            self._say(why, "Families with a launcher are skipped. Install g++, or set NVCC_CCBIN.")
+        else:
+            self._say(f"{compiler.versions['nvcc']}, with {compiler.versions['host']}")
+
+    def _sanitizer(self, scratch: Path) -> None:
+        if sanitizer.command(scratch / "report"):
+            self._say("crashes are run again under compute-sanitizer", name="sanitizer")
+        else:
+            mend = "Install the CUDA toolkit to be told the line of a crash."
+            self._say("compute-sanitizer was not found", mend, name="sanitizer")
+
+    def _noise(self, gpu: OnGpu, tree: Path, built: Build, config: Config) -> None:
+        played = against_itself(gpu, tree, built, config)
+        self._health([each.health for matches in played for each in matches if each.health])
+        self.noise = [noise_of(matches, config) for matches in played]
+        for each in self.noise:
+            text = (
+                f"a copy of {each.microseconds:.1f} µs against itself, {each.rematches} times: "
+                f"intervals of ±{each.interval:.2%}, at most {each.worst_offset:.2%} off"
+            )
+            mend = (
+                f"{each.not_same} did not end as same at a threshold of {each.threshold:.1%}. "
+                "Keep other work off the GPU, or raise the threshold."
+            )
+            self._say(text, mend if each.not_same else "")
+
+    def _health(self, healths: list[Health]) -> None:
+        if not healths:
+            mend = "Disturbed rounds will not be repeated. Check that `nvidia-smi` works."
+            self._say("NVML tells nothing of this GPU", mend, name="health")
+        elif trouble := disturbance(healths):
+            mend = "Keep other work off the GPU, and check its cooling with `nvidia-smi -q`."
+            self._say(f"{gpu_state(healths)}; {trouble}", mend, name="health")
+        else:
+            self._say(f"{gpu_state(healths)}; no other process", name="health")
+
+
+def _nearest(folder: Path) -> Path:
+    return next(each for each in (folder, *folder.parents) if each.exists())
+
+
+def _require_writable(folder: Path) -> None:
+    """It need not exist yet, and is not made."""
+    there = _nearest(folder)
+    if not there.is_dir() or not os.access(there, os.W_OK | os.X_OK):
+        raise MachineError(
+            f"{there} is no folder that can be written to.", "Check its permissions."
+        )

@@ -1,0 +1,152 @@
+"""What one run does on the GPU: each fingerprint is timed once, and each pair rematched once."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from kernelwatch import architectures
+from kernelwatch.config import Config
+from kernelwatch.errors import MachineError
+from kernelwatch.gpu.device import Device
+from kernelwatch.gpu.supervisor import GATE_SOURCE, Outcome, Side, Supervisor
+from kernelwatch.pipeline.build import Build
+from kernelwatch.records import Changed, Failure, Match, Measurement, Trial
+from kernelwatch.report.wording import of_baseline
+from kernelwatch.stats.stopping import LOOKS
+from kernelwatch.suite.cases import Case, Family, Variant
+from kernelwatch.toolchain.compiler import Compiler
+from kernelwatch.toolchain.locate import INSTALL
+
+log = logging.getLogger(__name__)
+
+
+class OnGpu:
+    def __init__(self, device: Device, compiler: Compiler, config: Config) -> None:
+        self._device, self._compiler, self._config = device, compiler, config
+        self._arch = device.gpu.arch
+        self._trials: dict[str, Trial] = {}  # by fingerprint
+        self._matches: dict[Changed, Match] = {}
+
+    def supervisor(self, tree: Path, family: Family) -> Supervisor:
+        return Supervisor(self._device.uuid, self._gate, tree, family.workload)
+
+    def time(
+        self,
+        tree: Path,
+        built: Build,
+        commit: str,
+        cases: Collection[str] | None = None,
+        rival: Build | None = None,
+    ) -> dict[str, Measurement]:
+        """Those that `rival` has too are rematched right away, while their buffers stand."""
+        timed = {}
+        for family in built.suite.families:
+            with self.supervisor(tree, family) as gpu:
+                for case in family.cases:
+                    if cases is None or case.id in cases:
+                        timed[case.id] = new = self._timed(gpu, built, case, commit)
+                        if rival and (change := self._change(rival, new)):
+                            among = len(built.measurements if cases is None else cases)
+                            self._play(gpu, case, change, rival.sides | built.sides, among)
+        return timed
+
+    def rematch(
+        self,
+        tree: Path,
+        newer: Build,
+        sides: Mapping[str, Side],
+        changes: Sequence[Changed],
+        among: int,
+    ) -> list[Match]:
+        for family in newer.suite.families:
+            cases = {case.id: case for case in family.cases}
+            with self.supervisor(tree, family) as gpu:
+                for change in changes:
+                    if change[0] in cases and all(each in sides for each in change[1:]):
+                        self._play(gpu, cases[change[0]], change, sides, among)
+        stale = Outcome(skipped="the commits no longer build to the same code")
+        return [self._matches.get(each) or as_match(each, stale, among) for each in changes]
+
+    def _play(
+        self, gpu: Supervisor, case: Case, change: Changed, sides: Mapping[str, Side], among: int
+    ) -> None:
+        if change not in self._matches:
+            goal = self._config.thresholds_for(case.id).goal(among)
+            outcome = gpu.rematch(case.arguments, sides[change[1]], sides[change[2]], goal)
+            self._matches[change] = as_match(change, outcome, among)
+
+    def _change(self, rival: Build, new: Measurement) -> Changed | None:
+        old = rival.measurements.get(new.case)
+        if not (old and old.work == new.work and new.timed):
+            return None
+        before, after = self.fingerprint(old), self.fingerprint(new)
+        return (new.case, before, after) if before and after and before != after else None
+
+    def fingerprint(self, measurement: Measurement) -> str | None:
+        """Of the code that this GPU runs."""
+        arch = self._native(measurement)
+        target = measurement.target(arch) if arch else None
+        return target.fingerprint if target else None
+
+    def _native(self, measurement: Measurement) -> str | None:
+        return architectures.native((each.arch for each in measurement.targets), self._arch)
+
+    def _timed(self, gpu: Supervisor, built: Build, case: Case, commit: str) -> Measurement:
+        measurement = built.measurements[case.id]
+        if not measurement.targets:
+            return measurement
+        if not (arch := self._native(measurement)):
+            return measurement.model_copy(update={"skipped": f"it is not for {self._arch}"})
+        if not (code := self.fingerprint(measurement)):
+            return measurement
+        if code not in self._trials:
+            outcome = gpu.time(case.arguments, built.sides[code])
+            if outcome.skipped:
+                log.warning("  %s was not timed: %s", case.id, outcome.skipped)
+                return measurement.model_copy(update={"skipped": outcome.skipped})
+            trial = self._trials[code] = Trial(
+                arch=arch,
+                commit=commit,
+                samples_ns=outcome.samples_ns,
+                driver_registers=outcome.registers,
+                failure=outcome.failure,
+                baseline=outcome.baseline,
+                health=outcome.health,
+            )
+            log.info("  %s: %s", case.id, _result(measurement, trial))
+        return measurement.model_copy(update={"trial": self._trials[code]})
+
+    @cached_property
+    def _gate(self) -> Path:
+        job = self._compiler.prepare(GATE_SOURCE.parent, Variant(GATE_SOURCE.name, "gate"))
+        binary = self._compiler.compile(job, self._arch)
+        if isinstance(binary, Failure):
+            raise MachineError(
+                f"The timer's own kernel does not compile: {binary.message}", INSTALL
+            )
+        return binary.path
+
+
+def as_match(change: Changed, outcome: Outcome, among: int) -> Match:
+    case, before, after = change
+    return Match(
+        case=case,
+        before=before,
+        after=after,
+        rounds=outcome.rounds,
+        problem=outcome.failure.message if outcome.failure else outcome.skipped,
+        control=outcome.control,
+        among=among,
+        looks=len(LOOKS),
+        health=outcome.health,
+    )
+
+
+def _result(measurement: Measurement, trial: Trial) -> str:
+    if failure := trial.failure:
+        return f"{failure.kind}: {failure.diagnosis or failure.message.splitlines()[0]}"
+    assert measurement.work
+    rate = measurement.work.throughput(trial.nanoseconds)
+    text = f"{trial.nanoseconds / 1e3:.2f} µs, {rate:.4g} {measurement.work.unit}"
+    return f"{text}, {of_baseline(trial.baseline)}" if trial.baseline else text

@@ -1,0 +1,39 @@
+"""What `doctor` prints."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from kernelwatch.records import Record
+from kernelwatch.report.wording import counted, printable
+
+
+class Check(Record):
+    name: str
+    state: Literal["ok", "warning", "failed"]
+    text: str
+    mend: str = ""
+    exit_status: int = 0
+
+
+class Noise(Record):
+    """Rematches of one kernel against itself. The fractions are of its throughput."""
+
+    case: str
+    microseconds: float
+    rematches: int
+    not_same: int
+    worst_offset: float
+    interval: float  # how far the median one reaches on either side
+    threshold: float
+
+
+def checks_text(checks: Sequence[Check]) -> str:
+    lines = []
+    for check in checks:
+        first, *rest = [*check.text.splitlines(), *check.mend.splitlines()]
+        lines.append(f"{check.state:<9}{check.name:<12}{printable(first)}")
+        lines += (f"{'':<21}{printable(line)}" for line in rest)
+    failed, warned = (sum(c.state == state for c in checks) for state in ("failed", "warning"))
+    ending = f"{counted(failed, 'check')} failed" if failed else "Ready"
+    ending += f", with {counted(warned, 'warning')}" if warned else ""
+    return "\n".join([*lines, "", f"{ending}."])

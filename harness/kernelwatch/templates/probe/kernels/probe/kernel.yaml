@@ -1,0 +1,6 @@
+# What `kernelwatch doctor` measures a runner's noise on: a case on each side of 50 us.
+source: probe.cu
+entry: probe
+sizes:
+  short: {n: 262144}   # 1 MiB
+  long: {n: 67108864}  # 256 MiB

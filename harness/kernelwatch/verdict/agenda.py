@@ -1,0 +1,67 @@
+"""What one runner has yet to do before its findings are as sure and as exact as they can be."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from kernelwatch.config import Config
+from kernelwatch.records import Commit, Finding, Rematch, Snapshot
+from kernelwatch.verdict.creep import judge_creep
+from kernelwatch.verdict.speed import latest_matches, match_verdict
+from kernelwatch.verdict.timeline import Change, Timeline, changes_in
+
+TRIES = 3  # at a rematch that cannot be played, as when GPU memory is short
+TRIES_IF_INCONCLUSIVE = 7
+
+
+def rematches_to_play(
+    line: Sequence[Commit],
+    snapshots: Sequence[Snapshot],
+    rematches: Sequence[Rematch],
+    config: Config | None = None,
+) -> list[Change]:
+    """Changes of fingerprint that no rematch has settled, until the runner has tried enough."""
+    changes = changes_in(Timeline(line, snapshots).timed_series())
+    return _unsettled((c for c in changes if not c.is_new_level), rematches, config or Config())
+
+
+def creeps_to_check(
+    line: Sequence[Commit],
+    snapshots: Sequence[Snapshot],
+    rematches: Sequence[Rematch],
+    config: Config,
+) -> list[Change]:
+    """Likewise, each case against its best accepted level."""
+    matches = latest_matches(rematches)
+    series = Timeline(line, snapshots).timed_series()
+    checks = (check for each in series for check in judge_creep(each, matches, config).checks)
+    return _unsettled(checks, rematches, config)
+
+
+def _unsettled(
+    changes: Iterable[Change], rematches: Sequence[Rematch], config: Config
+) -> list[Change]:
+    matches = latest_matches(rematches)
+    runs = {(match.before, match.after, each.run) for each in rematches for match in each.matches}
+    tries = Counter((before, after) for before, after, _ in runs)
+
+    def is_unsettled(pair: tuple[str, str]) -> bool:
+        if not (match := matches.get(pair)):
+            return True
+        most = TRIES_IF_INCONCLUSIVE if match.rounds else TRIES
+        return tries[pair] < most and match_verdict(match, config) == "inconclusive"
+
+    return [each for each in changes if is_unsettled(each.fingerprints)]
+
+
+def midpoints(
+    line: Sequence[Commit], findings: Iterable[Finding], measured: set[str]
+) -> list[Commit]:
+    """For each regression with unmeasured commits in its range, the middle one of those."""
+    position = {commit.hash: index for index, commit in enumerate(line)}
+    ranges = {(f.base, f.commit) for f in findings if f.stands and not f.creep}
+    middles = set()
+    for base, commit in ranges:
+        between = range(position[base] + 1, position[commit]) if base else ()
+        if unseen := [index for index in between if line[index].hash not in measured]:
+            middles.add(unseen[len(unseen) // 2])
+    return [line[index] for index in sorted(middles)]

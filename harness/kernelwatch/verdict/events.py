@@ -1,0 +1,191 @@
+"""Changes that belong to a runner: a new driver, toolchain or GPU, or the same code timing anew."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+
+from kernelwatch.config import Config
+from kernelwatch.records import Event, Measurement, Snapshot, paired
+
+REMEMBERED_RUNS = 10
+MARGIN = 2  # times the threshold, since timings taken apart are noisier than a rematch
+Run = list[Snapshot]
+
+
+@dataclass(frozen=True)
+class _Shift:
+    case: str
+    ratio: float  # of throughputs
+    is_notable: bool
+
+
+def runner_events(snapshots: Mapping[str, Sequence[Snapshot]], config: Config) -> list[Event]:
+    """At most one for each run, oldest first."""
+    events = []
+    for own in filter(None, snapshots.values()):
+        earlier = list(predecessor(own[0], snapshots))
+        at_commit = {each.commit.hash: each for each in earlier}
+        last = earlier[-1] if earlier else None
+        seen: dict[str, deque[float]] = defaultdict(partial(deque, maxlen=REMEMBERED_RUNS))
+        for run in _runs(own):
+            now, times = run[-1], _times(run)
+            changes = list(_changes(last, now)) if last else []
+            if changes:
+                effects = _effects_of_a_change(run, at_commit, seen, config)
+                seen.clear()
+            else:
+                effects = _speed_effects(_shifts(times, seen, config), quiet=True)
+                if effects and last and _card(last) and _card(now) not in (None, _card(last)):
+                    changes = ["another card of the same model"]
+            if changes or effects:
+                effects += _disturbances(run)
+                events.append(_event(now, changes, effects))
+            for code, (_, nanoseconds) in times.items():
+                seen[code].append(nanoseconds)
+            at_commit |= {each.commit.hash: each for each in run}
+            last = now
+    return sorted(events, key=lambda event: event.when)
+
+
+def predecessor(first: Snapshot, snapshots: Mapping[str, Sequence[Snapshot]]) -> Sequence[Snapshot]:
+    """What the runner of the same name had stored, with another GPU, before `first`."""
+    older = (
+        [each for each in own if each.written < first.written]
+        for own in snapshots.values()
+        if own and first.runner.is_successor_of(own[0].runner)
+    )
+    return max(filter(None, older), key=lambda own: own[-1].written, default=())
+
+
+def _event(at: Snapshot, changes: list[str], effects: list[str]) -> Event:
+    return Event(
+        runner=at.runner.id,
+        run=at.run,
+        when=at.written,
+        changes=tuple(changes),
+        effects=tuple(effects),
+    )
+
+
+def _runs(snapshots: Sequence[Snapshot]) -> list[Run]:
+    runs = defaultdict(list)
+    for snapshot in snapshots:
+        runs[snapshot.run].append(snapshot)
+    return list(runs.values())
+
+
+def _card(snapshot: Snapshot) -> str | None:
+    return snapshot.runner.gpu.card if snapshot.runner.gpu else None
+
+
+def _setup(snapshot: Snapshot) -> dict[str, object]:
+    gpu, tools = snapshot.runner.gpu, snapshot.toolchain
+    card = {"GPU": gpu.model, "driver": gpu.driver, "the driver's CUDA": gpu.cuda} if gpu else {}
+    ours = {"kernelwatch's analysis": tools.analysis, "kernelwatch's timer": tools.timing}
+    return {**card, **tools.versions, **ours}
+
+
+def _changes(before: Snapshot, after: Snapshot) -> Iterator[str]:
+    old, new = _setup(before), _setup(after)
+    for part in old | new:
+        values = old.get(part, "none"), new.get(part, "none")
+        if values[0] != values[1] and "unknown" not in values:
+            yield f"{part} {values[0]} -> {values[1]}"
+
+
+def _times(run: Run) -> dict[str, tuple[str, float]]:
+    """By fingerprint: the case, and its nanoseconds."""
+    distinct = {id(each): each for snapshot in run for each in snapshot.measurements}
+    return {
+        code: (each.case, each.trial.nanoseconds)
+        for each in distinct.values()
+        if each.trial and (code := _timed_code(each))
+    }
+
+
+def _timed_code(measurement: Measurement) -> str | None:
+    trial = measurement.trial
+    target = measurement.target(trial.arch) if trial and trial.samples_ns else None
+    return target.fingerprint if target else None
+
+
+def _shift(case: str, earlier: Sequence[float], now: float, config: Config) -> _Shift:
+    """Notable only outside all that was seen, so a case that wanders soon falls silent."""
+    margin = MARGIN * config.thresholds_for(case).goal().threshold(earlier[-1])
+    is_notable = not min(earlier) / (1 + margin) < now < max(earlier) * (1 + margin)
+    return _Shift(case, median(earlier) / now, is_notable)
+
+
+def _shifts(
+    times: Mapping[str, tuple[str, float]], seen: Mapping[str, Sequence[float]], config: Config
+) -> list[_Shift]:
+    known = ((case, seen[code], now) for code, (case, now) in times.items() if code in seen)
+    return [_shift(case, earlier, now, config) for case, earlier, now in known]
+
+
+def _effects_of_a_change(
+    run: Run, at_commit: Mapping[str, Snapshot], seen: Mapping[str, Sequence[float]], config: Config
+) -> list[str]:
+    """From the same fingerprint or, where that is new too, from the same commit."""
+    shifts = {each.case: each for each in _shifts(_times(run), seen, config)}
+    twice = [(at_commit[s.commit.hash], s) for s in run if s.commit.hash in at_commit]
+    pairs = [
+        (before.cases[case], new)
+        for before, after in twice[-1:]
+        for case, new in after.cases.items()
+        if case in before.cases
+    ]
+    for old, new in pairs:
+        if old.trial and new.trial and old.timed and new.timed and new.case not in shifts:
+            shifts[new.case] = _shift(
+                new.case, [old.trial.nanoseconds], new.trial.nanoseconds, config
+            )
+    effects = [*_static_effects(pairs), *_speed_effects(list(shifts.values()), quiet=False)]
+    if pairs and not effects:
+        return [f"no register count of {len(pairs)} cases changed"]
+    return effects or ["nothing was measured both before and after"]
+
+
+def _static_effects(pairs: Sequence[tuple[Measurement, Measurement]]) -> Iterator[str]:
+    for words, broken in (("now fail", [False, True]), ("no longer fail", [True, False])):
+        if cases := [n.case for o, n in pairs if [bool(o.failures), bool(n.failures)] == broken]:
+            yield f"{len(cases)} of {len(pairs)} cases {words}, such as {cases[0]}"
+    kernels = [
+        (new.case, target.arch, *two)
+        for old, new in pairs
+        for target in new.targets
+        if (was := old.target(target.arch))
+        for two in paired(was.kernels, target.kernels)
+    ]
+    for what in ("registers", "spill_bytes"):
+        values = ((c, arch, getattr(o, what), getattr(n, what)) for c, arch, o, n in kernels)
+        if moved := [each for each in values if each[2] != each[3]]:
+            case, arch, before, after = max(moved, key=lambda each: each[3] - each[2])
+            yield (
+                f"{what.replace('_', ' ')} changed in {len({each[0] for each in moved})} of "
+                f"{len(pairs)} cases; at worst {before} -> {after}, in {case} on {arch}"
+            )
+
+
+def _speed_effects(shifts: Sequence[_Shift], quiet: bool) -> list[str]:
+    """`quiet`: say nothing if nothing moved."""
+    effects = []
+    for word, sign in (("slower", -1), ("faster", 1)):
+        if moved := [each for each in shifts if each.is_notable and sign * (each.ratio - 1) > 0]:
+            most = max(moved, key=lambda each: sign * each.ratio)
+            effects.append(
+                f"{len(moved)} of {len(shifts)} unchanged cases ran {word}; "
+                f"most of all {most.case}, by {abs(most.ratio - 1):.1%}"
+            )
+    if shifts and not effects and not quiet:
+        middle = median(each.ratio for each in shifts) - 1
+        effects.append(f"the speed of {len(shifts)} unchanged cases held ({middle:+.1%} in median)")
+    return effects
+
+
+def _disturbances(run: Run) -> list[str]:
+    healths = (m.trial.health for each in run for m in each.measurements if m.trial)
+    met = dict.fromkeys(why for h in healths if h and h.disturbed for why in h.disturbances)
+    return [f"the run was disturbed: {', '.join(met)}"] if met else []

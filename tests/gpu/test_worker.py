@@ -1,0 +1,95 @@
+"""The real worker and supervisor, on the stand-in for CuPy. The times are made up."""
+
+import pytest
+
+from kernelwatch.gpu.library import LoadedLibrary
+from kernelwatch.pipeline.compare import compare, compare_variants
+from kernelwatch.pipeline.doctor import Doctor
+from kernelwatch.project import Project
+from kernelwatch.report.checks import checks_text
+from kernelwatch.report.comparison import comparison_markdown, comparison_text
+from kernelwatch.suite.cases import Variant
+from support import LAUNCHER, family, write
+
+pytestmark = pytest.mark.usefixtures("stand_in_cupy")
+
+COPY = 'extern "C" __global__ void total(float const* in, float* out) { *out = *in; }'
+WORKLOAD = """
+from kernelwatch import Input, Launch, Output
+
+def launch(n, layers=LAYERS, shift=0):
+    def reference(x):
+        print(file=open(LOG, "a"))
+        return SIGN * x
+    args = [Input(n, offset=int(shift)), Output(n)]
+    return Launch(grid=(1, 1, int(layers)), block=32, args=args, reference=reference, bytes=1e8)
+"""
+
+
+@pytest.fixture
+def copying(tmp_path):
+    def files(layers=1, sign=1, manifest=""):
+        settings = f"LAYERS, SIGN, LOG = {layers}, {sign}, {str(tmp_path / 'references')!r}"
+        return family(sums=None, source=COPY, workload=settings + WORKLOAD, manifest=manifest)
+
+    return files
+
+
+def test_compare_checks_times_and_rematches_on_one_set_of_buffers(repo, copying, tmp_path):
+    repo.commit("a", copying(layers=4))
+    repo.write(copying(layers=5))
+    found = compare(Project(repo.root), "HEAD")
+    (slower,) = found.regressions
+    assert (slower.before, slower.after) == pytest.approx((250, 200), rel=0.002)
+    assert slower.interval[0] < 0.8 < slower.interval[1] < 0.805
+    assert "; 16 rounds, control " in slower.detail
+    assert slower.causes[0] == "the launch changed: grid 1x1x4 -> 1x1x5"
+    assert len(found.after.measurements[0].trial.samples_ns) == 60
+    assert (tmp_path / "references").read_text() == "\n"
+    low, high = slower.interval
+    assert f"  {low - 1:+.2%} to {high - 1:+.2%}  REGRESSION: throughput" in comparison_text(found)
+    assert f"| {low - 1:+.2%} to {high - 1:+.2%} | REGRESSION: throughput |" in (
+        comparison_markdown(found)
+    )
+
+
+def test_a_wrong_result_is_never_rematched(repo, copying):
+    repo.commit("a", copying())
+    repo.write(copying(layers=2, sign=-1))
+    assert [each.summary for each in compare(Project(repo.root), "HEAD").findings] == [
+        "wrong result"
+    ]
+
+
+def test_two_variants_are_rematched_if_they_can_share_buffers(repo, copying):
+    repo.commit("a", copying(manifest="axes:\n  layers: {1: {}, 2: {}}\n  shift: {0: {}, 1: {}}"))
+    found = compare_variants(Project(repo.root), "layers=2", "layers=1", only=["*shift=0*"])
+    (faster,) = found.findings
+    assert (faster.case, faster.verdict) == ("total/layers=1,shift=0/big", "faster")
+    assert faster.after / faster.before == pytest.approx(2, rel=0.002)
+    assert "the workload changed" not in faster.causes
+    apart = compare_variants(Project(repo.root), "shift=0", "shift=1", only=["*layers=1*"])
+    assert [each.verdict for each in apart.findings] == ["new-level"]
+    assert "GB/s, timed apart  new-level" in comparison_text(apart)
+
+
+def test_doctor_measures_the_noise_floor(repo):
+    repo.commit("a", family())
+    doctor = Doctor()
+    doctor.examine(repo.root, "lab", require_gpu=True)
+    assert [(each.rematches, each.not_same) for each in doctor.noise] == [(10, 0)] * 2
+    assert all(0 < each.worst_offset < each.interval < 0.003 for each in doctor.noise)
+    assert "ok       noise       a copy of 100.0 µs against itself" in checks_text(doctor.checks)
+    assert doctor.exit_status == 0
+
+
+def test_each_copy_of_a_library_has_a_place_of_its_own(compiler, host_compiler, tmp_path):
+    import ctypes
+
+    write(tmp_path, {"k.cu": "#define SUMS 8\n" + LAUNCHER})
+    job = compiler.prepare(tmp_path, Variant("k.cu", None, launcher="run"))
+    library = compiler.compile(job, "sm_90").library
+    loaded = [LoadedLibrary(library, copy)._launch for copy in (0, 1, 2, 1)]
+    places = [ctypes.cast(each, ctypes.c_void_p).value for each in loaded]
+    assert len(set(places)) == 3 and places[1] == places[3]
+    assert not list(library.parent.glob("tmp*"))

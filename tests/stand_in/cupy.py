@@ -1,0 +1,89 @@
+"""As much of CuPy as the worker uses, on host memory, so that its own code runs with no GPU.
+
+Every kernel copies its first buffer to its second. Its time is made up: 100 µs for each layer
+of its grid.
+"""
+
+import ctypes
+import random
+from types import SimpleNamespace
+
+now_ms, sizes = 0.0, {}
+
+
+class Memory:
+    def __init__(self, size):
+        self.held = ctypes.create_string_buffer(size)
+        self.ptr = ctypes.addressof(self.held)
+
+
+class MemoryPointer:
+    def __init__(self, memory, offset):
+        self.memory, self.ptr = memory, memory.ptr + offset
+
+    def __add__(self, offset):
+        return MemoryPointer(self.memory, self.ptr - self.memory.ptr + offset)
+
+    def memset(self, value, size):
+        ctypes.memset(self.ptr, value, size)
+
+    def memset_async(self, value, size, stream):
+        pass
+
+    def copy_from_host(self, address, size):
+        ctypes.memmove(self.ptr, address, size)
+        sizes[self.ptr] = size
+
+    def copy_to_host(self, address, size):
+        ctypes.memmove(address, self.ptr, size)
+
+    def copy_from_device_async(self, other, size, stream):
+        ctypes.memmove(self.ptr, other.ptr, size)
+
+
+class Module:
+    ptr = 0
+
+    def load(self, cubin):
+        self.launched = False
+
+    def get_function(self, name):
+        self.name = name
+        return self
+
+    def __call__(self, grid, block, arguments, shared, stream):
+        global now_ms
+        if self.name == "gate":
+            stream.gated = True
+            return
+        assert self.launched or not stream.gated, "a first launch would wait on the closed gate"
+        source, target = map(int, arguments[:2])
+        if sizes.pop(target, None):  # once after each fill is enough
+            ctypes.memmove(target, source, sizes[source])
+        self.launched = True
+        now_ms += 0.1 * grid[2] * random.gauss(1, 0.001)
+
+
+class Stream:
+    gated = False
+
+    def synchronize(self):
+        self.gated = False
+
+
+class Event:
+    done = False
+
+    def record(self, stream):
+        self.at = now_ms
+
+
+cuda = SimpleNamespace(
+    **{each.__name__: each for each in (Memory, MemoryPointer, Module, Stream, Event)},
+    Device=lambda: SimpleNamespace(attributes={"L2CacheSize": 8}),
+    alloc=lambda size: MemoryPointer(Memory(size), 0),
+    alloc_pinned_memory=Memory,
+    get_elapsed_time=lambda start, stop: stop.at - start.at,
+    runtime=SimpleNamespace(deviceSynchronize=lambda: None, CUDARuntimeError=OSError),
+    driver=SimpleNamespace(funcGetAttribute=lambda *_: 16, CUDADriverError=OSError),
+)

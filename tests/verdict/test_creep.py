@@ -1,0 +1,81 @@
+import pytest
+
+from made_up import GPU, OTHER_TOOLS, History, case
+
+CREEP = {code: 1.004**step for step, code in enumerate("abcdefgh")}
+
+
+def regressions(history):
+    """(base, commit, its fix) of each."""
+    findings = (each for each in history.judge().findings if each.regression)
+    return [tuple(map(history.index, (f.base, f.commit, f.resolved_by))) for f in findings]
+
+
+def nightly(codes, times):
+    history = History(runner=GPU)
+    for code in codes:
+        history.night(code, times)
+    return history
+
+
+def at_once(codes, times):
+    history = History(runner=GPU)
+    history.night(codes, times)
+    return history
+
+
+def test_five_commits_of_0_4_percent_in_one_night_are_one_creep():
+    history = History(runner=GPU)
+    assert history.night("abcdef", CREEP) == ["ab", "bc", "cd", "de", "ef", "af"]
+    (creep,) = (each for each in history.judge().findings if each.regression)
+    assert creep.summary == "2.0% slower (1000 -> 980.2 GB/s) over 5 changes since c0ffffff"
+    assert [history.index(commit) for commit, _ in creep.creep] == [1, 2, 3, 4, 5]
+    assert [ratio for _, ratio in creep.creep] == pytest.approx([1 / 1.004] * 5)
+    assert history.settle(CREEP) == []
+
+
+def test_night_by_night_it_is_caught_as_it_passes_the_threshold():
+    assert regressions(nightly("abc", CREEP)) == []
+    assert regressions(nightly("abcdef", CREEP)) == [(0, 3, None)]
+
+
+@pytest.mark.parametrize("run", [nightly, at_once])
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        # From the best level, whether that came in one step or by degrees.
+        ([1, 0.9, 0.906, 0.912], [(1, 3, None)]),
+        ([1, 0.994, 0.988, 0.994, 1], [(2, 4, None)]),
+        # A slowdown with an issue of its own is not counted twice, and hides nothing before it.
+        ([1, 1.1, 1.104, 1.108], [(0, 1, None)]),
+        ([1, 1.006, 1.012, 1.2], [(0, 2, None), (2, 3, None)]),
+        # Nor does one that is fixed hide what creeps around it.
+        ([1, 1.006, 1.2, 1.006, 1.012], [(1, 2, 3), (0, 4, None)]),
+        ([1, 1.006, 1.012, 1.001], [(0, 2, 3)]),
+        ([1, 1.004, 1, 1.004, 1, 1.004], []),
+    ],
+)
+def test_the_baseline_is_the_best_accepted_level(run, times, expected):
+    codes = "abcdef"[: len(times)]
+    assert regressions(run(codes, dict(zip(codes, times, strict=True)))) == expected
+
+
+def test_a_creep_that_is_won_back_by_degrees_is_fixed_and_keeps_its_baseline():
+    times = dict(zip("abcdefg", [1, 1.006, 1.012, 1.008, 1.004, 1.008, 1.012], strict=True))
+    history = nightly("abcdefg", times)
+    assert regressions(history) == [(0, 2, 4), (0, 6, None)]
+
+
+def test_a_revert_or_a_new_level_or_toolchain_leaves_nothing_to_check():
+    assert History(runner=GPU).night("aba", CREEP) == ["ab", "ba"]
+    history = nightly("ab", CREEP).add(case("c", ran="ok", level="other"))
+    assert history.add(case("d", ran="ok", level="other")).settle(CREEP) == ["cd"]
+    history = nightly("ab", CREEP).add(case("c", ran="ok"), at=1, toolchain=OTHER_TOOLS)
+    assert history.add(case("d", ran="ok"), toolchain=OTHER_TOOLS).settle(CREEP) == ["cd"]
+
+
+def test_an_inconclusive_check_is_shown_and_tried_again():
+    history = History(*(case(code, ran="ok") for code in "ace"), runner=GPU)
+    history.rematch("a", "c", 1.008).rematch("c", "e", 1.008).rematch("a", "e", 1.016, noise=0.1)
+    assert [f.verdict for f in history.judge().findings if f.creep] == ["inconclusive"]
+    assert (history.settle(CREEP), regressions(history)) == (["ae"], [(0, 2, None)])
