@@ -133,3 +133,18 @@ def test_markdown_has_the_table_and_the_causes_and_keeps_names_as_text(repo):
         "| `@a\\|<b>/big` | sm_90 | N -> N | 0 | N -> N |  | REGRESSION: registers |\n\n## Why\n"
     ) in re.sub(r"\b\d\d\b", "N", said)
     assert "\n1. the main loop is unrolled further" in said and "```diff\n" in said
+
+
+def test_a_family_is_compiled_only_if_one_of_its_files_differs(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELWATCH_CACHE", str(tmp_path / "cold"))
+    borrows = family("borrows", None, source='#include "../../sums.h"\n' + SOURCE)
+    repo.commit("a", borrows | family("calm") | {"sums.h": "#define SUMS 8"})
+    done = repo.kernelwatch("compare", "HEAD")
+    assert (done.stderr, done.stdout.splitlines()[-1]) == (
+        "",
+        "No regression; 0 listed, 2 unchanged.",
+    )
+    repo.write({"sums.h": "#define SUMS 64"})
+    done = repo.kernelwatch("compare", "HEAD", status=1)
+    assert done.stderr == "  compiling 1 cubin\n" * 2
+    assert done.stdout.endswith("1 case regressed; 1 listed, 1 unchanged.\n")

@@ -15,7 +15,7 @@ from kernelwatch.pipeline.fitting import Compiled, fit
 from kernelwatch.records import Failure, Measurement, Target
 from kernelwatch.report.wording import counted
 from kernelwatch.sass.resources import analyse_cached, host_of
-from kernelwatch.suite.cases import KERNELS, Suite, Variant, read_suite
+from kernelwatch.suite.cases import KERNELS, Family, Suite, Variant, read_suite
 from kernelwatch.suite.plans import Plans, plan_family
 from kernelwatch.toolchain.compiler import Compiler, Job
 from kernelwatch.toolchain.headers import BadPinError
@@ -112,6 +112,24 @@ def build(
     return result
 
 
+def inputs_if_uncompiled(
+    tree: Path, compiler: Compiler, default: tuple[str, ...], gpu_arch: str | None, family: Family
+) -> list[str] | None:
+    """All that a family depends on, found without compiling it.
+
+    None if it is all in the cache anyway, or is too broken to tell.
+    """
+    jobs = {case.variant: _prepare(compiler, tree, case.variant) for case in family.cases}
+    ready = [job for job in jobs.values() if isinstance(job, Job)]
+    archs = ((j, architectures.watched(default, j.variant.architectures, gpu_arch)) for j in ready)
+    if len(ready) < len(jobs) or all(compiler.is_cached(j, a) for j, each in archs for a in each):
+        return None
+    plans = plan_family(tree, family)
+    if any(isinstance(each, Failure) for each in plans.cases.values()):
+        return None
+    return [f"{KERNELS}/{family.name}", *_looked_at(ready, [plans])]
+
+
 def _prepare(compiler: Compiler, tree: Path, variant: Variant) -> Job | Failure:
     try:
         return compiler.prepare(tree, variant)
@@ -149,12 +167,17 @@ def _show_progress(compiling: list[Future[_Compiled]]) -> None:
             log.info("  compiled %d of %d", done, len(compiling))
 
 
-def _inputs(tree: Path, jobs: Iterable[Job], plans: Iterable[Plans]) -> tuple[str, ...]:
-    """The fewest files and folders that cover all that the build looked at."""
-    paths = {KERNELS, *(path for each in plans for path in each.reads)}
+def _looked_at(jobs: Iterable[Job], plans: Iterable[Plans]) -> set[str]:
+    paths = {path for each in plans for path in each.reads}
     for job in jobs:
         paths |= job.includes.in_tree
         paths.update(folder for folder in job.variant.include_dirs if not folder.startswith("/"))
+    return paths
+
+
+def _inputs(tree: Path, jobs: Iterable[Job], plans: Iterable[Plans]) -> tuple[str, ...]:
+    """The fewest files and folders that cover all that the build looked at."""
+    paths = {KERNELS, *_looked_at(jobs, plans)}
     links = (path.resolve() for path in (tree / KERNELS).rglob("*") if path.is_symlink())
     paths.update(str(path.relative_to(tree)) for path in links if path.is_relative_to(tree))
     outside = (path for path in paths if not path.startswith(f"{KERNELS}/"))

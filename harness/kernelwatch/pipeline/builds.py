@@ -5,10 +5,10 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from kernelwatch.pipeline.build import Build, build
+from kernelwatch.pipeline.build import Build, build, inputs_if_uncompiled
 from kernelwatch.project import Project
 from kernelwatch.records import Failure
-from kernelwatch.suite.cases import KERNELS, Suite, read_suite
+from kernelwatch.suite.cases import KERNELS, Family, Suite, read_suite
 from kernelwatch.suite.plans import Plans
 from kernelwatch.toolchain.compiler import Compiler
 
@@ -31,6 +31,7 @@ class Builds:
         self._project, self._compiler, self._gpu_arch = project, compiler, gpu_arch
         self._only = only
         self._made: dict[str, Build] = {}
+        self._left_out: list[Family] = []
 
     def checkout(self, commit: str) -> Path:
         return checkout(self._project, commit)
@@ -43,6 +44,20 @@ class Builds:
             self._made[commit] = build(tree, self._compiler, archs, self._gpu_arch, suite, plans)
         return self._made[commit]
 
+    def leave_out_untouched(self, older: str, newer: str) -> list[str]:
+        """Spares compiling the families that are the same at both commits. Returns their cases."""
+        repository, archs = self._project.repository, self._project.config.architectures
+        later = self._chosen(read_suite(self.checkout(newer))).families
+        tree = self.checkout(older)
+        for family in self._chosen(read_suite(tree)).families:
+            if family in later and not repository.differs(
+                older, newer, [f"{KERNELS}/{family.name}"]
+            ):
+                inputs = inputs_if_uncompiled(tree, self._compiler, archs, self._gpu_arch, family)
+                if inputs and not repository.differs(older, newer, inputs):
+                    self._left_out.append(family)
+        return [case.id for family in self._left_out for case in family.cases]
+
     def _chosen(self, suite: Suite) -> Suite:
         def wanted(name: str) -> bool:
             return not self._only or any(matches(name, each) for each in self._only)
@@ -53,7 +68,8 @@ class Builds:
         )
         heads = [pattern.partition("/")[0] for pattern in self._only] or ["*"]
         broken = {n: e for n, e in suite.broken.items() if any(fnmatchcase(n, h) for h in heads)}
-        return Suite(tuple(family for family in families if family.cases), broken)
+        kept = (each for each in families if each.cases and each not in self._left_out)
+        return Suite(tuple(kept), broken)
 
     def _plans_that_hold(self, commit: str, suite: Suite) -> dict[str, Plans]:
         """Of the last build's, those whose family and imports are the same at this commit."""

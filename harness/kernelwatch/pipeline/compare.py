@@ -32,13 +32,14 @@ def compare(
     with project.locked(), _revision(project, newer) as revision:
         first, second = repository.commit(older), repository.commit(revision)
         session = Session(project, require_gpu=require_gpu, only=only)
+        untouched = session.leave_out_untouched(first.hash, second.hash)
         before, after = (session.measure_some(each.hash, ()) for each in (first, second))
-        _refuse_nothing(before, after, only)
+        _refuse_nothing(before, after, only, untouched)
         after = session.measure_some(second.hash, _changed(before, after), against=first.hash)
         # A case that fails now may have failed before.
         failing = [m.case for m in after.measurements if m.trial and m.trial.failure]
         before = session.measure_some(first.hash, failing)
-        return _judged(session, before, after, newer is None)
+        return replace(_judged(session, before, after, newer is None), untouched=len(untouched))
 
 
 def compare_variants(
@@ -61,7 +62,7 @@ def compare_variants(
             Snapshot(**{**dict(both), "measurements": tuple(side)})
             for side in (renamed, map(both.cases.__getitem__, against))
         )
-        _refuse_nothing(before, after, ())
+        _refuse_nothing(before, after, (), ())
         found = _judged(session, before, after, revision is None, of_variants=True)
     return replace(found, variants=(first, second), against=against)
 
@@ -108,11 +109,13 @@ def _changed(before: Snapshot, after: Snapshot) -> list[str]:
     ]
 
 
-def _refuse_nothing(before: Snapshot, after: Snapshot, only: Sequence[str]) -> None:
+def _refuse_nothing(
+    before: Snapshot, after: Snapshot, only: Sequence[str], untouched: Sequence[str]
+) -> None:
     """A comparison that looked at nothing must not pass for one that found nothing."""
     for failure in after.broken_families.values():
         raise InputError(failure.message, "Or leave the family out, by naming others with --case.")
-    cases = [*before.cases, *after.cases]
+    cases = [*before.cases, *after.cases, *untouched]
     for pattern in only:
         if not any(matches(case, pattern) for case in cases):
             raise InputError(f"No case matches {pattern}.", "`kernelwatch list` shows them.")

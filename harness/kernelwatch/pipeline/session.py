@@ -71,6 +71,10 @@ class Session:
     def checkout(self, commit: str) -> Path:
         return self._builds.checkout(commit)
 
+    def leave_out_untouched(self, older: str, newer: str) -> list[str]:
+        """As in Builds. What is measured afterwards must not be stored."""
+        return self._builds.leave_out_untouched(older, newer)
+
     def catalogue(self, commits: Sequence[str]) -> Catalogue:
         """What is stored, and what the manifests of `commits` will add."""
         catalogue = Catalogue.of(self.store)

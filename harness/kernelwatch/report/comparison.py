@@ -33,6 +33,7 @@ class Comparison:
     why_no_gpu: str | None
     findings: tuple[Finding, ...]
     healths: tuple[Health, ...] = ()
+    untouched: int = 0  # cases that were not built, since none of their files differs
     variants: tuple[str, str] | None = None  # where those are compared, and not revisions
     against: Mapping[str, str] = field(default_factory=dict)  # then, each case's counterpart
 
@@ -93,7 +94,7 @@ def _table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
 def _ending(comparison: Comparison, rows: list[list[str]]) -> str:
     listed = {row[0] for row in rows}
     unseen = [each for each in comparison.after.measurements if each.unseen]
-    same = len(comparison.after.cases.keys() - listed) - len(unseen)
+    same = len(comparison.after.cases.keys() - listed) - len(unseen) + comparison.untouched
     guilty = len({each.case for each in comparison.regressions})
     ending = f"{counted(guilty, 'case')} regressed" if guilty else "No regression"
     if unclear := {each.case for each in comparison.findings if each.verdict == "inconclusive"}:

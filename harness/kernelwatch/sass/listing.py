@@ -2,11 +2,14 @@
 
 import os
 import re
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelwatch.files import write_atomically
 from kernelwatch.toolchain.programs import run_program
 
 #     .target	sm_90a
@@ -58,14 +61,26 @@ class Listing:
     functions: dict[str, list[Instruction]] = field(default_factory=dict)
 
 
-def disassemble(cubin: Path, with_lines: bool = False) -> Listing:
-    """Raises ValueError if nvdisasm cannot read the file."""
-    more = ["--print-line-info-inline"] if with_lines else []
-    done = run_program("nvdisasm", "--print-code", *more, str(cubin))
-    target = _TARGET.search(done.stdout)
-    if done.returncode or not target:
-        raise ValueError(done.stderr.strip() or "it holds no code")
-    functions = _functions(done.stdout)
+def disassemble(cubin: Path, with_lines: bool = False, keep: bool = False) -> Listing:
+    """Raises ValueError if nvdisasm cannot read the file.
+
+    nvdisasm takes longer to start than a small kernel to compile, so `keep` leaves its output
+    beside a cubin of the cache, for the explanation that may follow.
+    """
+    kept = cubin.with_suffix(".kernelwatch-listing")
+    try:
+        text = zlib.decompress(kept.read_bytes()).decode(errors="surrogateescape")
+    except (OSError, zlib.error):
+        more = ["--print-line-info-inline"] if with_lines or keep else []
+        done = run_program("nvdisasm", "--print-code", *more, str(cubin))
+        if done.returncode:
+            raise ValueError(done.stderr.strip() or "it holds no code") from None
+        text = done.stdout
+        if keep:
+            write_atomically(kept, zlib.compress(text.encode(errors="surrogateescape"), 1))
+    if not (target := _TARGET.search(text)):
+        raise ValueError("it holds no code")
+    functions = _functions(text if with_lines else re.sub(r"//## File .*", "", text))
     plain = {
         name: [f"{each.opcode} {each.operands}".rstrip() for each in code]
         for name, code in functions.items()
@@ -74,6 +89,7 @@ def disassemble(cubin: Path, with_lines: bool = False) -> Listing:
     return Listing(arch, plain, functions)
 
 
+@lru_cache(maxsize=1024)
 def _plain_path(path: str) -> str:
     """From a line table, where a byte past ASCII stands as a backslash and three octal digits."""
     escape = re.compile(rb'\\([0-3][0-7]{2}|["\\])')

@@ -1,5 +1,7 @@
 """How many blocks of a kernel fit on one multiprocessor, with the largest shared carve-out."""
 
+from functools import lru_cache
+
 from kernelwatch.architectures import MULTIPROCESSORS, number
 from kernelwatch.records import Limit, Limits, Occupancy
 
@@ -38,6 +40,7 @@ def _registers_left(warps: int, registers: int, blocks: int) -> int:
     return sum(_blocks_by_registers(warps, each) >= blocks for each in more) if blocks else 0
 
 
+@lru_cache(maxsize=4096)
 def occupancy(arch: str, threads: int, registers: int, shared_bytes: int) -> Occupancy:
     sm = MULTIPROCESSORS[number(arch)]
     warps = -(-threads // _WARP)

@@ -59,12 +59,12 @@ class Code(Record):
 _CODES = TypeAdapter(list[Code])
 
 
-def analyse(path: Path, report: str = "") -> list[Code]:
+def analyse(path: Path, report: str = "", keep: bool = False) -> list[Code]:
     """Raises ValueError for a file that is not a readable cubin."""
     cubin = Cubin(path.read_bytes())
     if not cubin.kernels:
         return []
-    listing = disassemble(path)
+    listing = disassemble(path, keep=keep)
     arch = checked(listing.arch)
     return [_code(cubin, name, arch, listing, report) for name in cubin.kernels]
 
@@ -77,7 +77,7 @@ def analyse_cached(binary: Binary) -> list[Code]:
     except (FileNotFoundError, ValidationError):
         pass
     try:
-        codes = analyse(binary.path, binary.report)
+        codes = analyse(binary.path, binary.report, keep=True)
     except ValueError as error:
         raise MachineError(
             f"The compiled {binary.path} cannot be read: {error}",

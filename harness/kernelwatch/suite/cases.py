@@ -10,12 +10,11 @@ from pathlib import Path
 
 from kernelwatch import yaml_file
 from kernelwatch.errors import InputError
+from kernelwatch.suite import layout
 from kernelwatch.suite.manifest import Manifest, Settings, SizeValue
 
-KERNELS = "kernels"
-MANIFESTS = ("kernel.yaml", "kernel.yml")
-WORKLOAD = "workload.py"
-SOURCE_SUFFIXES = ("cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inl", "inc")
+KERNELS, MANIFESTS, WORKLOAD = layout.KERNELS, layout.MANIFESTS, layout.WORKLOAD
+SOURCE_SUFFIXES = layout.SOURCE_SUFFIXES
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from kernelwatch.child import Message, connect
-from kernelwatch.suite.cases import MANIFESTS, SOURCE_SUFFIXES
 from kernelwatch.suite.launch import Buffer, Launch, by_kernel, three_dimensions
+from kernelwatch.suite.layout import MANIFESTS, SOURCE_SUFFIXES
 from kernelwatch.suite.workload import Workload, explain
 
 

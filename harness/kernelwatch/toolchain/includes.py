@@ -7,14 +7,14 @@ name too many files, which costs a compilation, but never too few, which would s
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 # #include <cute/tensor.hpp>        __has_include("tuning.h")
 _NAMED = re.compile(rb'include(?:_next)?(?:\s|\(|/\*.*?\*/)*(?:<([^>\n\0]+)>|"([^"\n\0]+)")')
 # #include TILE_HEADER
-_COMPUTED = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]", re.MULTILINE)
+_COMPUTED = re.compile(rb"\n[ \t]*#[ \t]*include[ \t]+[A-Za-z_]")
 # "tiles/wide.cuh" or <tiles/wide.cuh>, wherever it stands
 _PATH_LIKE = re.compile(rb'["<]([^"<>\s\0]+\.\w+)[">]')
 
@@ -24,6 +24,9 @@ class _File(NamedTuple):
     names: tuple[str, ...]
     paths_mentioned: tuple[str, ...]
     computes_an_include: bool
+
+
+_Own = dict[str, tuple[_File | None, str | None]]  # a path in the tree -> its file, and real path
 
 
 class Includes(NamedTuple):
@@ -36,10 +39,24 @@ class Scanner:
 
     def __init__(self) -> None:
         self._outside: dict[str, _File | None] = {}
+        self._scans: dict[object, tuple[Includes, _Own]] = {}
 
     def scan(
         self, tree: Path, source: str, folders: Sequence[Path], options: Sequence[str]
     ) -> Includes:
+        """Variants and commits share a scan while the tree's part in it is the same."""
+        named = frozenset(n for each in options for n in _PATH_LIKE.findall(os.fsencode(each)))
+        key = (tree, source, tuple(folders), named)
+        if (known := self._scans.get(key)) and known[1] == _own(known[1]):
+            return known[0]
+        found, own = self._scan(tree, source, folders, set(map(os.fsdecode, named)))
+        if not any(file and file.computes_an_include for file, _ in own.values()):
+            self._scans[key] = found, own  # else a new file would count too
+        return found
+
+    def _scan(
+        self, tree: Path, source: str, folders: Sequence[Path], mentioned: set[str]
+    ) -> tuple[Includes, _Own]:
         root = f"{tree}/".replace("//", "/")
         search = [os.path.normpath(folder) for folder in folders]
         seen: dict[str, _File | None] = {}
@@ -51,7 +68,6 @@ class Scanner:
             searched.add(name)
             waiting.extend(os.path.normpath(os.path.join(place, name)) for place in places)  # noqa: PTH118
 
-        mentioned = {os.fsdecode(n) for o in options for n in _PATH_LIKE.findall(os.fsencode(o))}
         computing: set[str] = set()
         while waiting:
             path = waiting.pop()
@@ -77,16 +93,23 @@ class Scanner:
             (path.removeprefix(root), file.digest) for path, file in seen.items() if file
         )
         inside = {path for path in seen if path.startswith(root)}
-        inside |= {os.path.realpath(path) for path in inside if seen[path]}
-        return Includes(
+        ours = _own(inside)
+        inside |= {real for _, real in ours.values() if real}
+        includes = Includes(
             hashlib.sha256(repr(found).encode()).hexdigest(),
             frozenset(path.removeprefix(root) for path in inside if path.startswith(root)),
         )
+        return includes, ours
 
     def _remembered(self, path: str) -> _File | None:
         if path not in self._outside:
-            self._outside[path] = _read(path)
+            self._outside[path] = _read(path, own=False)
         return self._outside[path]
+
+
+def _own(paths: Iterable[str]) -> _Own:
+    files = {path: _read(path) for path in paths}
+    return {path: (file, file and os.path.realpath(path)) for path, file in files.items()}
 
 
 def _everything_under(folder: str) -> list[Path]:
@@ -95,7 +118,7 @@ def _everything_under(folder: str) -> list[Path]:
     return [p for p in paths if not any(n.startswith(".") for n in p.relative_to(folder).parts)]
 
 
-def _read(path: str) -> _File | None:
+def _read(path: str, own: bool = True) -> _File | None:
     if not os.path.isfile(path):  # noqa: PTH113 (thousands of calls a scan)
         return None
     data = Path(path).read_bytes()
@@ -103,6 +126,6 @@ def _read(path: str) -> _File | None:
     return _File(
         digest=hashlib.sha256(data).hexdigest(),
         names=tuple(os.fsdecode(angled or quoted) for angled, quoted in _NAMED.findall(text)),
-        paths_mentioned=tuple(map(os.fsdecode, _PATH_LIKE.findall(text))),
-        computes_an_include=bool(_COMPUTED.search(text)),
+        paths_mentioned=tuple(map(os.fsdecode, _PATH_LIKE.findall(text))) if own else (),
+        computes_an_include=bool(_COMPUTED.search(b"\n" + text)),
     )
