@@ -5,41 +5,19 @@ It works in a clone of this repository, on two cores, with any GPU hidden. Run i
 """
 
 import os
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 from statistics import median
 
-from kernelwatch.git import git
+from workbench import add_commits, scratch_clone, seconds
 
-ROOT = Path(__file__).resolve().parent.parent
 REPEATS = 5
 MANY = 20
-
-
-def seconds(clone: Path, *command: str) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", *command], cwd=clone, capture_output=True, check=True)
-    return time.perf_counter() - start
-
-
-def add_commits(clone: Path, count: int) -> None:
-    author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@kernelwatch.invalid"]
-    for _ in range(count):
-        with (clone / "README.md").open("a") as readme:
-            readme.write("More.\n")
-        git(clone, *author, "commit", "--quiet", "--no-gpg-sign", "-m", "Edit", "README.md")
 
 
 def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.pop("KERNELWATCH_RUNNER", None)
-    with tempfile.TemporaryDirectory() as scratch:
-        clone = Path(scratch)
-        git(clone, "clone", "--quiet", str(ROOT), ".")
+    with scratch_clone() as clone:
 
         def nightly_after(commits: int) -> float:
             add_commits(clone, commits)

@@ -47,9 +47,12 @@ class Players:
             self._retired.append(self._kernels[index])
         self._kernels[index] = kernel
 
+    def kernel(self, side: int) -> Launchable:
+        return self._kernels[side]
+
     def time(self, side: int) -> int:
         self._announce(float(self._launch.timeout))
-        return self._timer.time(self._kernels[side], self.arguments, self._launch.warm_l2)
+        return self._timer.time(self.kernel(side), self.arguments, self._launch.warm_l2)
 
     def registers(self, side: int) -> int:
         """The driver's count: for a library, of its largest kernel."""

@@ -37,6 +37,16 @@ class Side:
     shared_bytes: int | None = None  # of a block, where that is known for sure
 
 
+def described(side: Side) -> Message:
+    """As the worker takes it."""
+    return {
+        "cubin": str(side.cubin),
+        "symbol": side.symbol,
+        "geometry": side.geometry and side.geometry.model_dump(),
+        "library": side.library and str(side.library),
+    }
+
+
 @dataclass(frozen=True)
 class Outcome:
     samples_ns: tuple[int, ...] = ()
@@ -106,16 +116,8 @@ class Supervisor:
         return sanitizer.diagnosis(text, self._tree, side.shared_bytes)
 
     def _request(self, arguments: Mapping[str, object], sides: list[Side]) -> Message:
-        described = [
-            {
-                "cubin": str(side.cubin),
-                "symbol": side.symbol,
-                "geometry": side.geometry and side.geometry.model_dump(),
-                "library": side.library and str(side.library),
-            }
-            for side in sides
-        ]
-        return {"workload": self._workload, "arguments": dict(arguments), "sides": described}
+        sides_as_data = list(map(described, sides))
+        return {"workload": self._workload, "arguments": dict(arguments), "sides": sides_as_data}
 
     def _run(self, request: Message) -> list[Outcome]:
         child = self._child or self._start()

@@ -29,7 +29,7 @@ class OnGpu:
         self._matches: dict[Changed, Match] = {}
 
     def supervisor(self, tree: Path, family: Family) -> Supervisor:
-        return Supervisor(self._device.uuid, self._gate, tree, family.workload)
+        return Supervisor(self._device.uuid, self.gate, tree, family.workload)
 
     def time(
         self,
@@ -118,7 +118,7 @@ class OnGpu:
         return measurement.model_copy(update={"trial": self._trials[code]})
 
     @cached_property
-    def _gate(self) -> Path:
+    def gate(self) -> Path:
         job = self._compiler.prepare(GATE_SOURCE.parent, Variant(GATE_SOURCE.name, "gate"))
         binary = self._compiler.compile(job, self._arch)
         if isinstance(binary, Failure):

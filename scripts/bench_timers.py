@@ -1,0 +1,121 @@
+"""Our timer beside nvbench's and Triton's `do_bench`, on the same kernels, in fresh processes.
+
+It needs a GPU, and `cuda-bench`, `triton` and `torch` beside kernelwatch. Every timer has its
+default settings. Run it with .venv/bin/python.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from tabulate import tabulate
+
+from kernelwatch.gpu.sampling import take_samples
+from kernelwatch.gpu.supervisor import described
+from kernelwatch.suite.workload import Workload
+from workbench import ROOT, SIX, ready, require_gpu
+
+PROCESSES = 6
+Reading = tuple[float, float]  # the median in µs, and the milliseconds that measuring it took
+Launcher = Callable[[Any], None]  # given a CuPy stream
+
+
+def _timed(measure: Callable[[], float]) -> Reading:
+    start = time.perf_counter()
+    return measure(), (time.perf_counter() - start) * 1e3
+
+
+def by_do_bench(launch: Launcher) -> float:
+    from cupy import cuda
+    from triton.testing import do_bench
+
+    return float(do_bench(partial(launch, cuda.Stream.null), return_mode="median")) * 1e3
+
+
+def by_nvbench(launchers: Sequence[Launcher]) -> list[Reading]:
+    from cuda import bench
+    from cupy import cuda
+
+    def case(state: Any) -> None:
+        launch = launchers[state.get_int64("case")]
+        state.exec(
+            lambda on: launch(cuda.ExternalStream(on.get_stream().addressof())), batched=False
+        )
+
+    bench.register(case).add_int64_axis("case", list(range(len(launchers))))
+    with tempfile.NamedTemporaryFile(suffix=".json") as out:
+        bench.run_all_benchmarks(["nvbench", "--devices", "0", "--json", out.name])
+        states = json.loads(Path(out.name).read_text())["benchmarks"][0]["states"]
+
+    def value(state: Any, tag: str) -> float:
+        (summary,) = (each for each in state["summaries"] if each["tag"] == f"nv/cold/{tag}")
+        return next(float(each["value"]) for each in summary["data"] if each["name"] == "value")
+
+    return [(value(s, "time/gpu/median") * 1e6, value(s, "walltime") * 1e3) for s in states]
+
+
+def in_this_process(timer: str, job: dict[str, Any]) -> list[Reading]:
+    from kernelwatch.gpu.buffers import Arguments
+    from kernelwatch.gpu.players import Players
+    from kernelwatch.gpu.timer import Timer
+
+    ours, loaded = Timer(Path(job["gate"])), []
+    for case in job["cases"]:
+        launch = Workload(case["workload"]).launch(case["arguments"])
+        arguments = Arguments(replace(launch, reference=None, check=lambda *_: True))
+        arguments.reset()
+        loaded.append(players := Players(ours, arguments, [case["side"]], lambda _: None))
+        players.load([0])
+    if timer == "kernelwatch":
+        return [_timed(partial(_by_us, each.time)) for each in loaded]
+    launchers = [partial(each.kernel(0).launch, each.arguments.values) for each in loaded]
+    if timer == "nvbench":
+        return by_nvbench(launchers)
+    by_do_bench(launchers[0])  # its first call starts PyTorch
+    return [_timed(partial(by_do_bench, each)) for each in launchers]
+
+
+def _by_us(time_side: Callable[[int], int]) -> float:
+    return median(take_samples(time_side)) / 1e3
+
+
+def main() -> None:
+    device = require_gpu()
+    gpu, cases = ready(ROOT, SIX, device)
+    wanted = [
+        {"workload": c.family.workload, "arguments": c.case.arguments, "side": described(c.side)}
+        for c in cases
+    ]
+    job = json.dumps({"gate": str(gpu.gate), "cases": wanted})
+    readings: dict[tuple[int, str], list[Reading]] = defaultdict(list)
+    for timer in ("kernelwatch", "nvbench", "do_bench") * PROCESSES:
+        command = [sys.executable, __file__, timer, job]
+        said = subprocess.check_output(command, cwd=ROOT, text=True)
+        (line,) = (each for each in said.splitlines() if each.startswith("[["))
+        for at, reading in enumerate(json.loads(line)):
+            readings[at, timer].append(reading)
+    rows = []
+    for (at, timer), own in sorted(readings.items()):
+        times, costs = zip(*own, strict=True)
+        middle, theirs = median(times), median(each[0] for each in readings[at, "nvbench"])
+        off = f"{middle - theirs:+.2f} µs, {middle / theirs - 1:+.2%}"
+        spread = f"{(max(times) - min(times)) / middle:.2%}"
+        rows.append([cases[at].label, timer, f"{middle:.2f}", off, spread, round(median(costs))])
+    print(f"{device.gpu.model}, {PROCESSES} processes for each timer\n")
+    print(tabulate(rows, ["case", "timer", "µs", "from nvbench", "range", "GPU ms"]))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 3:
+        print(f"\n{json.dumps(in_this_process(sys.argv[1], json.loads(sys.argv[2])))}")
+    else:
+        main()

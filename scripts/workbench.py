@@ -1,0 +1,117 @@
+"""What the benchmark scripts share: a scratch clone, and six cases built for the GPU."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kernelwatch.config import Config
+from kernelwatch.git import git
+from kernelwatch.gpu.device import Device, NoGpuError, find_device
+from kernelwatch.gpu.supervisor import Side
+from kernelwatch.pipeline.build import build
+from kernelwatch.pipeline.on_gpu import OnGpu
+from kernelwatch.pipeline.runner import open_compiler
+from kernelwatch.project import Project
+from kernelwatch.suite.cases import Case, Family, Suite, read_suite
+
+ROOT = Path(__file__).resolve().parent.parent
+_COPY = "copy/asserts=off,copy=vector128,cutlass=4.2,input=aligned"
+_TF32 = "gemm_tf32/asserts=off,fragments=handwritten,index=32,loads=async,tile=swizzled"
+# Short and long, bound by memory and by arithmetic, and one with a launcher.
+SIX = (
+    f"{_COPY}/small",
+    f"{_COPY}/large",
+    "transpose/path=shared,tile=swizzled/large",
+    f"{_TF32}/small",
+    f"{_TF32}/large",
+    "gemm_sm90/asserts=off,schedule=cooperative/large",
+)
+
+
+@dataclass(frozen=True)
+class Ready:
+    family: Family
+    case: Case
+    side: Side
+
+    @property
+    def label(self) -> str:
+        return f"{self.family.name}, {self.case.id.rpartition('/')[2]}"
+
+
+def require_gpu() -> Device:
+    try:
+        return find_device()
+    except NoGpuError as why:
+        sys.exit(f"This benchmark needs a GPU: {why}.")
+
+
+def ready(tree: Path, ids: Sequence[str], device: Device) -> tuple[OnGpu, list[Ready]]:
+    """Those cases of `tree`, in that order."""
+    compiler = open_compiler(Project(ROOT), device)
+    families = (
+        replace(family, cases=tuple(case for case in family.cases if case.id in ids))
+        for family in read_suite(tree).families
+    )
+    suite = Suite(tuple(family for family in families if family.cases), {})
+    built, gpu = (
+        build(tree, compiler, (), device.gpu.arch, suite),
+        OnGpu(device, compiler, Config()),
+    )
+    found = {}
+    for family in suite.families:
+        for case in family.cases:
+            if not (code := gpu.fingerprint(measured := built.measurements[case.id])):
+                sys.exit(f"{case.id} cannot run here: {measured.failures or measured.skipped}")
+            found[case.id] = Ready(family, case, built.sides[code])
+    return gpu, [found[each] for each in ids]
+
+
+@contextmanager
+def scratch_clone() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        clone = Path(scratch).resolve()
+        git(clone, "clone", "--quiet", str(ROOT), ".")
+        yield clone
+
+
+def commit_all(clone: Path) -> None:
+    author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@kernelwatch.invalid"]
+    git(clone, "add", "--all", "--", ".", ":!results")
+    git(clone, *author, "commit", "--quiet", "--no-gpg-sign", "-m", "Edit")
+
+
+def add_commits(clone: Path, count: int) -> None:
+    """They touch no kernel."""
+    for _ in range(count):
+        with (clone / "README.md").open("a") as readme:
+            readme.write("More.\n")
+        commit_all(clone)
+
+
+def prepend(source: Path, function: str, code: str, preamble: str = "") -> None:
+    """Puts `code` first in the body of `function`."""
+    text = source.read_text()
+    start = text.index(f"{function}(", text.index('extern "C"'))
+    body = text.index("{", start) + 1
+    source.write_text(f"{preamble}{text[:body]} {code}{text[body:]}")
+
+
+def edit_kernel(source: Path, entry: str) -> None:
+    """Changes the machine code and not the result, in a way that no cache has seen."""
+    prepend(source, entry, f"if (blockIdx.x == {2**30 + time.time_ns() % 2**30}) return;")
+
+
+def seconds(folder: Path, *command: str, allowed: Sequence[int] = (0,)) -> float:
+    """Of `python -m COMMAND`."""
+    start = time.perf_counter()
+    full = [sys.executable, "-m", *command]
+    done = subprocess.run(full, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode not in allowed:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
+    return time.perf_counter() - start
