@@ -63,6 +63,7 @@ def plain(ids: list[str], device: Device) -> float:
         shutil.copytree(Path(__file__).with_name("plain_asv"), folder / "benchmarks")
         (folder / "benchmarks/__init__.py").touch()
         settings = {"version": 1, "project": "plain", "repo": str(ROOT), "branches": ["HEAD"]}
+        settings["environment_type"] = "existing"
         (folder / "asv.conf.json").write_text(json.dumps(settings))
         os.environ["HOME"] = scratch  # for asv's machine file
         seconds(folder, "asv", "machine", "--yes")

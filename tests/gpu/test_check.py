@@ -26,6 +26,15 @@ def test_a_wrong_result_says_how_many_where_and_whether_they_were_written():
     )
 
 
+def test_a_large_output_is_checked_to_its_last_element():
+    wanted = np.arange(100_001, dtype="float32")
+    output = wanted * np.float32(1 + 1e-6)
+    output[[40_000, -1]] = 1
+    launch = Launch(1, 1, [Output(wanted.size)], reference=lambda: wanted)
+    with pytest.raises(WrongResultError, match=r"2 of 100,001 .* the first, at \[40000\]"):
+        verify(launch, [], [output], [wanted])
+
+
 def test_rounding_passes_by_default_but_not_at_zero_tolerance():
     assert check(X * np.float32(1 + 1e-6)) is None
     assert "5 of 6" in check(X * np.float32(1 + 1e-6), rtol=0, atol=0)

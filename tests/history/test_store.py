@@ -61,6 +61,9 @@ def test_format_1_as_an_h100_wrote_it_stays_readable(tmp_path):
     assert (len(records), held(tmp_path)) == (3, held(frozen))
     gemm = records[1].cases["gemm_tf32/asserts=on,loads=async/large"]
     assert gemm.work.throughput(gemm.trial.nanoseconds) == pytest.approx(101.3, abs=0.05)
+    match = records[2].matches[0]
+    ratios = sorted(before / after for before, after in match.rounds)
+    assert (match.estimate.low, match.estimate.high) == (ratios[1], ratios[-2])
 
 
 def test_format_1_with_explanations_baselines_and_diagnoses_stays_readable(tmp_path):

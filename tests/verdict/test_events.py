@@ -80,3 +80,8 @@ def test_another_card_of_the_same_model_is_named_only_if_it_times_differently():
     for card, ns in (("x", 100_000), ("y", 100_000), ("z", 105_000)):
         history.add(case("a", ran="ok", ns=ns), runner=changed(card=card))
     assert [each[:2] for each in events(history)] == [("run2", "another card of the same model")]
+
+
+def test_only_the_last_runs_are_looked_at_with_all_that_they_remember():
+    history = nights(*[100_000] * 20, 120_000, *[100_000] * 9, 120_000, 140_000)
+    assert [each.run for each in runner_events(history.snapshots, Config(), 2)] == ["run31"]

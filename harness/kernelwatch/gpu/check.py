@@ -7,6 +7,7 @@ import numpy as np
 from kernelwatch.gpu.pattern import where
 from kernelwatch.suite.launch import Array, Launch, is_inexact
 
+_BLOCK = 1 << 15  # elements, so that their wide copies stay in the cache
 _TOLERANCE = {8: 1e-10, 4: 1e-5, 2: 1e-2, 1: 0.125}  # by the width of one real number
 
 
@@ -78,10 +79,14 @@ def _differences(actual: Array, wanted: Array, launch: Launch) -> Array:
     rtol = default if launch.rtol is None else launch.rtol
     atol = default if launch.atol is None else launch.atol
     got, want = actual.ravel(), wanted.ravel()
-    unequal = np.flatnonzero(got != want)
     if rtol == atol == 0:
-        return unequal
+        return np.flatnonzero(got != want)
     wide = np.complex128 if "c" in (got.dtype.kind, want.dtype.kind) else np.float64
-    with np.errstate(invalid="ignore"):
-        close = np.isclose(got[unequal].astype(wide), want[unequal].astype(wide), rtol, atol)
-    return unequal[~close]
+    found = [np.empty(0, np.intp)]
+    for start in range(0, got.size, _BLOCK):
+        ours, theirs = got[start : start + _BLOCK], want[start : start + _BLOCK]
+        if (unequal := ours != theirs).any():
+            with np.errstate(invalid="ignore"):
+                close = np.isclose(ours.astype(wide), theirs.astype(wide), rtol, atol)
+            found.append(start + np.flatnonzero(unequal & ~close))
+    return np.concatenate(found)

@@ -52,6 +52,8 @@ class Store:
             rows = record.explanations
         kind = type(record).__name__.lower()
         head = record.model_dump(mode="json", exclude={"measurements", "matches", "explanations"})
+        if record.runner.gpu and not record.runner.gpu.card:
+            del head["runner"]["gpu"]["card"]
         lines = [
             json.dumps({"format": FORMAT, "kind": kind, "rows": len(rows), **head}),
             *(row.model_dump_json(exclude_defaults=True) for row in rows),

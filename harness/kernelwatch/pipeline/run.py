@@ -44,7 +44,7 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     news = {commit.hash for commit in new} | settled
     findings = judge_stored(selection.line, store, project.config).findings
     own = (each for each in findings if each.runner == runner.id or not each.needs_a_gpu)
-    events = runner_events(store.snapshots, project.config)
+    events = runner_events(store.snapshots, project.config, last_runs=1)
     return RunReport(
         runner=runner,
         toolchain=session.toolchain,

@@ -21,52 +21,55 @@ class _Shift:
     is_notable: bool
 
 
-def runner_events(snapshots: Mapping[str, Sequence[Snapshot]], config: Config) -> list[Event]:
-    """At most one for each run, oldest first."""
-    events = []
+def runner_events(
+    snapshots: Mapping[str, Sequence[Snapshot]], config: Config, last_runs: int = 90
+) -> list[Event]:
+    """At most one for each of a runner's last runs, oldest first."""
+    events: list[Event] = []
     for own in filter(None, snapshots.values()):
-        earlier = list(predecessor(own[0], snapshots))
-        at_commit = {each.commit.hash: each for each in earlier}
-        last = earlier[-1] if earlier else None
-        seen: dict[str, deque[float]] = defaultdict(partial(deque, maxlen=REMEMBERED_RUNS))
-        for run in _runs(own):
-            now, times = run[-1], _times(run)
-            changes = list(_changes(last, now)) if last else []
-            if changes:
-                effects = _effects_of_a_change(run, at_commit, seen, config)
-                seen.clear()
-            else:
-                effects = _speed_effects(_shifts(times, seen, config), quiet=True)
-                if effects and last and _card(last) and _card(now) not in (None, _card(last)):
-                    changes = ["another card of the same model"]
-            if changes or effects:
-                effects += _disturbances(run)
-                events.append(_event(now, changes, effects))
-            for code, (_, nanoseconds) in times.items():
-                seen[code].append(nanoseconds)
-            at_commit |= {each.commit.hash: each for each in run}
-            last = now
+        runs = _runs(own)
+        skipped = max(0, len(runs) - last_runs - REMEMBERED_RUNS)
+        earlier = [each for run in runs[:skipped] for each in run] or _predecessor(own, snapshots)
+        wanted = {run[0].run for run in runs[-last_runs:]}
+        events += (each for each in _events(earlier, runs[skipped:], config) if each.run in wanted)
     return sorted(events, key=lambda event: event.when)
 
 
-def predecessor(first: Snapshot, snapshots: Mapping[str, Sequence[Snapshot]]) -> Sequence[Snapshot]:
-    """What the runner of the same name had stored, with another GPU, before `first`."""
+def _events(earlier: Run, runs: Sequence[Run], config: Config) -> Iterator[Event]:
+    at_commit = {each.commit.hash: each for each in earlier}
+    last = earlier[-1] if earlier else None
+    seen: dict[str, deque[float]] = defaultdict(partial(deque, maxlen=REMEMBERED_RUNS))
+    for run in runs:
+        now, times = run[-1], _times(run)
+        if changes := list(_changes(last, now)) if last else []:
+            effects = _effects_of_a_change(run, at_commit, seen, config)
+            seen.clear()
+        else:
+            effects = _speed_effects(_shifts(times, seen, config), quiet=True)
+            if effects and last and _card(last) and _card(now) not in (None, _card(last)):
+                changes = ["another card of the same model"]
+        if changes or effects:
+            yield Event(
+                runner=now.runner.id,
+                run=now.run,
+                when=now.written,
+                changes=tuple(changes),
+                effects=(*effects, *_disturbances(run)),
+            )
+        for code, (_, nanoseconds) in times.items():
+            seen[code].append(nanoseconds)
+        at_commit |= {each.commit.hash: each for each in run}
+        last = now
+
+
+def _predecessor(own: Sequence[Snapshot], snapshots: Mapping[str, Sequence[Snapshot]]) -> Run:
+    """What the runner of the same name had stored, with another GPU, before this one began."""
     older = (
-        [each for each in own if each.written < first.written]
-        for own in snapshots.values()
-        if own and first.runner.is_successor_of(own[0].runner)
+        [each for each in other if each.written < own[0].written]
+        for other in snapshots.values()
+        if other and own[0].runner.is_successor_of(other[0].runner)
     )
-    return max(filter(None, older), key=lambda own: own[-1].written, default=())
-
-
-def _event(at: Snapshot, changes: list[str], effects: list[str]) -> Event:
-    return Event(
-        runner=at.runner.id,
-        run=at.run,
-        when=at.written,
-        changes=tuple(changes),
-        effects=tuple(effects),
-    )
+    return max(filter(None, older), key=lambda other: other[-1].written, default=[])
 
 
 def _runs(snapshots: Sequence[Snapshot]) -> list[Run]:
