@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from kernelwatch.cli import detecting, looking, measuring, starting
+from kernelwatch.cli import comparing, detecting, looking, measuring, starting
 from kernelwatch.errors import KernelwatchError, MachineError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ for command in (measuring.nightly, measuring.run, measuring.deliver, measuring.p
     app.command()(command)
 app.command()(detecting.detect)
 app.command("list")(looking.list_cases)
-for other in (looking.compare, looking.inspect, starting.init, starting.demo):
+for other in (comparing.compare, looking.inspect, starting.init, starting.doctor, starting.demo):
     app.command()(other)
 
 

@@ -10,12 +10,11 @@ from pathlib import Path
 
 from kernelwatch import yaml_file
 from kernelwatch.errors import InputError
+from kernelwatch.suite import layout
 from kernelwatch.suite.manifest import Manifest, Settings, SizeValue
 
-KERNELS = "kernels"
-MANIFESTS = ("kernel.yaml", "kernel.yml")
-WORKLOAD = "workload.py"
-SOURCE_SUFFIXES = ("cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inl", "inc")
+KERNELS, MANIFESTS, WORKLOAD = layout.KERNELS, layout.MANIFESTS, layout.WORKLOAD
+SOURCE_SUFFIXES = layout.SOURCE_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,13 @@ def case_id(family: str, values: Mapping[str, str], size: str) -> str:
     """`family/axis=value,.../size`, axes sorted; `family/size` where there are none."""
     variant = ",".join(f"{axis}={values[axis]}" for axis in sorted(values))
     return "/".join(part for part in (family, variant, size) if part)
+
+
+def parts_of(case: str) -> tuple[str, dict[str, str], str]:
+    """The arguments of `case_id`."""
+    family, *variant, size = case.split("/")
+    settings = (each.partition("=") for part in variant for each in part.split(","))
+    return family, {axis: value for axis, _, value in settings}, size
 
 
 def read_suite(tree: Path) -> Suite:
