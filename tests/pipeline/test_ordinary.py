@@ -32,6 +32,7 @@ import os, time
 def track_fine(): return 1
 def track_raises(): raise KeyError("lost")
 def track_text(): return "fast"
+def track_endless(): return float("inf")
 def track_dies(): os._exit(7)
 def track_hangs():
     while True: print("still here", flush=True); time.sleep(0.05)
@@ -88,7 +89,8 @@ def test_faults_are_reported_spoil_nothing_else_and_are_not_tried_every_night(re
     assert reasons.pop("unrunnable").startswith("asv cannot run it")
     assert reasons == {
         "raises": "KeyError: 'lost'",
-        "text": "it returned 'fast', which is not a number",
+        "text": "it returned 'fast', which asv cannot plot",
+        "endless": "it returned inf, which asv cannot plot",
         "dies": "the process ended with status 7",
         "hangs": "no end after 0.5 s",
         "late": "cannot be imported: ModuleNotFoundError: No module named 'absent_module'",
@@ -97,7 +99,7 @@ def test_faults_are_reported_spoil_nothing_else_and_are_not_tried_every_night(re
     assert values["faulty.track_fine"] == [1] and values["kernels.track_registers_sm_90"][0] > 0
 
     again = ran(repo)
-    assert (again.ran_at, len(again.history.failed)) == ([], 6)
+    assert (again.ran_at, len(again.history.failed)) == ([], 7)
 
     repo.write({"benchmarks/faulty.py": "", "benchmarks/late.py": "def track_it(): return 2"})
     assert (ran(repo).history.failed, stored(repo, commit)["late.track_it"]) == ([], [2])

@@ -164,11 +164,11 @@ class _Workers:
 
 
 def _unfit(text: str) -> str | None:
-    """asv would store anything, and then fail to publish it."""
+    """asv would store anything, and then fail to publish it or, with infinity, never end."""
     value = json.loads(text or "null")
     numbers = [value]
     if isinstance(value, dict) and isinstance(value.get("number"), int):
         numbers = value["samples"] if isinstance(value.get("samples"), list) else []
-    if numbers and all(isinstance(each, int | float) for each in numbers):
+    if numbers and all(isinstance(n, int | float) and not abs(n) > 1e150 for n in numbers):
         return None
-    return f"it returned {value!r:.60}, which is not a number"
+    return f"it returned {value!r:.60}, which asv cannot plot"
