@@ -101,8 +101,10 @@ def test_faults_are_reported_spoil_nothing_else_and_are_not_tried_every_night(re
     again = ran(repo)
     assert (again.ran_at, len(again.history.failed)) == ([], 7)
 
-    repo.write({"benchmarks/faulty.py": "", "benchmarks/late.py": "def track_it(): return 2"})
-    assert (ran(repo).history.failed, stored(repo, commit)["late.track_it"]) == ([], [2])
+    repo.write({"benchmarks/faulty.py": "", "benchmarks/late.py": "def peakmem_it(): pass"})
+    ballast = b"x" * 100_000_000
+    assert ran(repo).history.failed == []
+    assert 0 < stored(repo, commit)["late.peakmem_it"][0] < len(ballast), "the peak is its own"
 
 
 def test_an_import_that_hangs_is_ended(repo):

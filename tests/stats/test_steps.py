@@ -55,6 +55,7 @@ def test_gaps_keep_their_place_in_the_indexing():
         ([(40, -2), (40, -3)], [(40, 1.5)]),
         ([(40, -2), (40, 2)], [(40, -1)]),
         ([(10, 1.5**i) for i in range(12)], [(10 * i, 1.5) for i in range(1, 12)]),
+        ([(5, 2**i) for i in range(10)], [(5 * i, 2) for i in range(1, 10)]),
         ([(25, 1), (25, 2)] * 20, [(25 * i, 2 if i % 2 else 0.5) for i in range(1, 40)]),
         ([(40_000, 1), (10_000, 1.1)], [(40_000, 1.1)]),
     ],

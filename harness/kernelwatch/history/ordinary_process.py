@@ -1,8 +1,10 @@
 """The child that imports a user's ordinary asv benchmarks, and with them a commit's code."""
 
+import ctypes
 import importlib
 import json
 import os
+import signal
 import sys
 import traceback
 from typing import Any
@@ -28,8 +30,20 @@ def _discover(root: str, module: str) -> list[dict[str, Any]]:
     ]
 
 
+def _forget_peak_memory() -> None:
+    """Go on in a fork. A peak survives exec, so peakmem_ would report kernelwatch's own."""
+    if worker := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+        if status < 0:
+            os.kill(os.getpid(), -status)
+        os._exit(status)
+    set_parent_death_signal = 1
+    ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
+
+
 def main() -> None:
     receive, send = child.connect()
+    _forget_peak_memory()
     request = receive()
     tree = request["variables"]["ASV_BUILD_DIR"]
     sys.path.insert(0, tree)

@@ -108,7 +108,11 @@ def _noisy_shifts(values: Floats) -> list[Shift]:
 
     def prune() -> list[float]:
         while (found := list(map(strength, cuts, cuts[1:], cuts[2:]))) and min(found) < BAR:
-            del cuts[1 + found.index(min(found))]
+            weakest = 1 + found.index(min(found))
+            gone = cuts.pop(weakest)
+            for i in (weakest - 1, weakest):  # it may have kept one from its true place
+                if 0 < i < len(cuts) - 1 and abs(cuts[i] - gone) == SHORTEST:
+                    cuts[i] = _locate(scaled, cuts[i - 1], cuts[i], cuts[i + 1])[0]
         return found
 
     candidates = _candidates(scaled)
@@ -177,7 +181,11 @@ def _candidates(values: Floats) -> list[int]:
             edges[i] = _locate(values, edges[i - 1], edges[i], edges[i + 1], reach)[0]
         cuts += edges[1:-1]
         pieces += pairwise(edges)
-    return sorted(cuts)
+    edges = [0, *sorted(cuts), len(values)]
+    if len(cuts) > 1:  # the early ones were placed among several levels
+        for i in range(1, len(edges) - 1):
+            edges[i] = _locate(values, edges[i - 1], edges[i], edges[i + 1])[0]
+    return edges[1:-1]
 
 
 def _oddest_stretch(values: Floats) -> tuple[float, tuple[int, ...]]:
