@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from kernelwatch.gpu.device import Device
 from kernelwatch.gpu.supervisor import described
@@ -65,11 +66,10 @@ def plain(ids: list[str], device: Device) -> float:
         settings = {"version": 1, "project": "plain", "repo": str(ROOT), "branches": ["HEAD"]}
         settings["environment_type"] = "existing"
         (folder / "asv.conf.json").write_text(json.dumps(settings))
-        os.environ["HOME"] = scratch  # for asv's machine file
-        seconds(folder, "asv", "machine", "--yes")
-        run = ("asv", "run", "--python=same")
-        discovery = seconds(folder, "asv", "check", "--python=same")
-        return seconds(folder, *run) - discovery
+        with patch.dict(os.environ, HOME=scratch):  # for asv's machine file
+            seconds(folder, "asv", "machine", "--yes")
+            discovery = seconds(folder, "asv", "check", "--python=same")
+            return seconds(folder, "asv", "run", "--python=same") - discovery
 
 
 def main() -> None:
@@ -77,8 +77,8 @@ def main() -> None:
     cases = [case.id for case in read_suite(ROOT).cases]
     # An odd stride, so that it takes both sizes.
     sample = cases[:: len(cases) // SAMPLE | 1][:SAMPLE]
-    nightly = ours()
     each = plain(sample, device) / len(sample)
+    nightly = ours()
     whole = each * len(cases) * COMMITS
     print(f"{device.gpu.model}, {len(os.sched_getaffinity(0))} cores, {len(cases)} cases")
     print(f"nightly, {COMMITS} commits               {nightly:8.1f} s")

@@ -28,7 +28,7 @@ from kernelwatch.verdict.speed import match_verdict
 from planting import PREFIX, add_planted_families, with_delay
 from workbench import SIX, Ready, ready, require_gpu, scratch_clone
 
-CALM, LOADED = 167, 34  # for each case: over 1,000 and 200 in all
+SAME_CODE = {"calm": 167, "loaded": 34}  # for each case: over 1,000 and 200 in all
 # The planted slowdown -> its tries, for long cases and for short ones.
 PLANTED = {False: {0.015: 40, 0.012: 20, 0.011: 20}, True: {0.05: 40, 0.04: 20, 0.035: 20}}
 BATCH = 20
@@ -82,7 +82,7 @@ class Trials:
             write_atomically(self._path, json.dumps(self._state))
         return tries
 
-    def plant(self, planted: Side, folder: Path) -> None:
+    def plant(self, planted: Side, folder: Path, smaller: bool) -> None:
         """The cycles for each slowdown are found first, by rematches that are not counted."""
         base = with_delay(planted, 0, folder)
         nanoseconds = median(each["ns"] for each in self.own["calm"])
@@ -95,7 +95,10 @@ class Trials:
                 if abs(share - 1) < 0.03:
                     break
                 cycles_per_unit /= min(4, max(0.25, share))
-            self.play(f"planted {target:.1%}", base, slowed, wanted)
+            missed = ", not reached" * (abs(share - 1) > 0.1)
+            self.play(f"planted {target:.1%}{missed}", base, slowed, wanted)
+            if not smaller:
+                return
 
 
 def _asv_says_slower(rounds: tuple[tuple[float, float], ...]) -> bool:
@@ -128,16 +131,15 @@ def measure(path: Path, state: dict[str, Any]) -> None:
     with scratch_clone() as tree:
         add_planted_families(tree)
         gpu, cases = ready(tree, [*SIX, *(PREFIX + each for each in SIX)], device)
-        for phase in ("calm", "loaded"):
+        for phase in ("calm", "planted", "loaded", "smaller"):  # the least needed last
             with another_process() if phase == "loaded" else nullcontext():
                 for case, planted in zip(cases, cases[len(SIX) :], strict=False):
                     with gpu.supervisor(tree, case.family) as supervisor:
                         trials = Trials(supervisor, case, path, state)
-                        trials.play(
-                            phase, case.side, case.side, CALM if phase == "calm" else LOADED
-                        )
-                        if phase == "calm":
-                            trials.plant(planted.side, tree)
+                        if phase in SAME_CODE:
+                            trials.play(phase, case.side, case.side, SAME_CODE[phase])
+                        else:
+                            trials.plant(planted.side, tree, smaller=phase == "smaller")
                     print(f"{phase}: {case.label}, {state['seconds']:.0f} s so far", flush=True)
 
 

@@ -42,3 +42,14 @@ def test_the_fork_point_is_on_the_first_parent_line_even_after_a_branch_becomes_
     repo.git("merge", "--quiet", "--no-ff", "trunk", "--message", "merge the trunk in")
     repository = Repository(repo.root)
     assert [repository.fork_point(each) for each in (old_trunk, root, "0" * 40)] == [root, root, ""]
+
+
+def test_a_path_differs_when_a_link_on_its_way_does(repo):
+    (repo.root / "common").symlink_to("v1")
+    first = repo.commit("a", {"v1/t.h": "1", "v2/t.h": "2"})
+    second = repo.commit("b", {"other": ""})
+    (repo.root / "common").unlink()
+    (repo.root / "common").symlink_to("v2")
+    differs = Repository(repo.root).differs
+    assert not differs(first, second, ["common/t.h"])
+    assert differs(second, repo.commit("c"), ["common/t.h"])

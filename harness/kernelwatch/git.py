@@ -1,6 +1,7 @@
 """Reading a repository. Nothing here changes the user's working tree, index or branches."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -53,6 +54,7 @@ class Repository:
             )
         self.root, self._git_dir = map(Path, found.stdout.splitlines())
         self._variables: dict[str, str] = {}
+        self._relinked: dict[tuple[str, str], bool] = {}
 
     def _call(self, *args: str) -> subprocess.CompletedProcess[str]:
         return _call(self.root, *args, **self._variables)
@@ -128,8 +130,12 @@ class Repository:
         return not self._call("for-each-ref", f"--contains={commit}", *refs).stdout
 
     def differs(self, one: str, other: str, paths: Iterable[str]) -> bool:
+        """Any path may lead through a symbolic link, so a change to one counts for all."""
+        if (one, other) not in self._relinked:
+            changes = self._call("diff-tree", "-r", "--raw", one, other, "--").stdout
+            self._relinked[one, other] = bool(re.search(r"^:(\d+ )?120000 ", changes, re.MULTILINE))
         args = ["--literal-pathspecs", "diff-tree", "--quiet", "-r", one, other, "--", *paths]
-        return self._call(*args).returncode != 0
+        return self._relinked[one, other] or self._call(*args).returncode != 0
 
     def read(self, commit: str, path: str) -> str:
         """The text of a file at a commit; empty if there is none."""

@@ -19,6 +19,8 @@ from pydantic import BaseModel, ConfigDict
 from kernelwatch.architectures import native
 from kernelwatch.stats.interval import Estimate, estimate
 
+UNNAMED = "local"  # the name of a runner that was given none
+
 Dim3 = tuple[int, int, int]
 Changed = tuple[str, str, str]  # a case, and its fingerprints before and after
 Limit = Literal["blocks", "warps", "registers", "shared_memory"]
@@ -51,6 +53,11 @@ def finding_key(case: str, what: str, before: str | None, after: str) -> str:
 def outcome_of(key: str) -> str:
     """The part of a key that is the same for every way of arriving at the same code."""
     return key.partition("-")[2]
+
+
+def origin_of(key: str) -> str:
+    """The part of a key that is the same for every way of leaving the same code."""
+    return key.partition("-")[0]
 
 
 def family_of(case: str) -> str:
@@ -130,8 +137,9 @@ class Runner(Record):
         return cls(id=f"{name}-{re.sub('[^a-z0-9]+', '-', model).strip('-')}", name=name, gpu=gpu)
 
     def is_successor_of(self, other: "Runner") -> bool:
-        """If it came later: the same machine, after a change of GPU."""
-        return bool(self.gpu and other.gpu) and self.name == other.name and self.id != other.id
+        """If it came later: the same machine with a new GPU. Unnamed ones may be any machine."""
+        same_machine = self.name == other.name != UNNAMED
+        return same_machine and bool(self.gpu and other.gpu) and self.id != other.id
 
 
 class Toolchain(Record):
@@ -253,7 +261,7 @@ class Health(Record):
     memory_mhz: int | None = None  # the lowest
     celsius: int | None = None  # the highest
     throttled_by: tuple[str, ...] = ()
-    other_processes: int = 0
+    other_processes: int | None = None  # None: NVML lists no process, not even ours
     repeated: int = 0  # disturbed rounds that were thrown away
     disturbances: tuple[str, ...] = ()  # what they and any others met
     disturbed: bool = False  # some had to be kept

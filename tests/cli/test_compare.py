@@ -116,6 +116,9 @@ def test_variants_that_cannot_be_compared_are_refused(repo):
         (["x=a", "x=b", "--json", "--markdown"], "exclude each other"),
     ):
         assert error in repo.kernelwatch("compare", "--variants", *arguments, status=2).stderr
+    repo.write({"kernels/total/total.cu": "x"})
+    said = repo.kernelwatch("compare", "--variants", "x=a", "x=b", status=2).stderr
+    assert "total/sums=few,x=a/big is broken" in said and "\nkernels/total/total.cu" in said
     assert "nothing to compare with" in repo.kernelwatch("compare", status=2).stderr
 
 

@@ -69,7 +69,8 @@ def test_more_cases_need_more_rounds_even_past_the_budget():
     slow = MadeUp(1.5, ns=1e9)
     match = slow.match(among=500)
     assert len(match.rounds) in LOOKS[1:3] and match.estimate.high < 1
-    assert len(slow.launches) < 7 * len(match.rounds), "a slow kernel gets one pass a round"
+    assert len(slow.launches) == 3 + 6 * len(match.rounds), "a slow kernel gets one pass a round"
+    assert slow.match(readings(then=Reading(other_processes=1))).health.repeated == 0
 
 
 @pytest.mark.parametrize("ns", [100_000, 10_000_000])

@@ -16,7 +16,7 @@ from kernelwatch.project import Project
 from kernelwatch.records import Baseline, Health
 from kernelwatch.report.comparison import comparison_text
 from kernelwatch.report.summary import render, run_rows
-from kernelwatch.verdict.agenda import TRIES_IF_INCONCLUSIVE
+from kernelwatch.verdict import agenda
 from made_up import GPU
 from support import SOURCE, WORKLOAD, family
 
@@ -210,12 +210,13 @@ def test_an_inconclusive_rematch_is_shown_and_played_again_the_next_night(repo, 
     assert night(repo, gpu) == ["time"]
 
 
-def test_a_rematch_that_is_never_clear_is_given_up(repo, gpu):
+def test_a_rematch_that_is_never_clear_is_given_up(repo, gpu, monkeypatch):
+    monkeypatch.setattr(agenda, "TRIES_IF_INCONCLUSIVE", 2)
     repo.commit("a", blocks(1000))
     repo.commit("b", blocks(1020))
     gpu.noise = 0.05
-    played = [night(repo, gpu).count("rematch") for _ in range(TRIES_IF_INCONCLUSIVE + 1)]
-    assert (played, repo.issues()) == ([1] * TRIES_IF_INCONCLUSIVE + [0], [])
+    played = [night(repo, gpu).count("rematch") for _ in range(3)]
+    assert (played, repo.issues()) == ([1, 1, 0], [])
 
 
 def test_a_creep_is_filed_with_its_commits_and_its_cause(repo, gpu):
@@ -287,3 +288,12 @@ def test_a_new_gpu_goes_on_where_the_old_one_left_off(repo, gpu, monkeypatch):
     night(repo, gpu)
     assert "Runner event GPU Made Up -> Newer; no commit is to blame" in gpu.said
     assert [each.commit for each in repo.issues()] == [guilty]
+
+
+def test_a_disturbed_same_is_played_again_on_a_calm_night(repo, gpu):
+    repo.commit("a", blocks(1000))
+    repo.commit("b", blocks(1001))
+    gpu.health = Health(disturbances=["another process is on the GPU"], disturbed=True)
+    night(repo, gpu)
+    gpu.health = None
+    assert [night(repo, gpu).count("rematch") for _ in range(2)] == [1, 0]

@@ -149,4 +149,29 @@ def test_a_creep_has_one_issue_however_far_it_goes(deliver, tmp_path):
     (issue,) = LocalTracker(tmp_path).issues()
     assert issue.title.endswith("over 3 changes since c0ffffff on sm_90 (a creep, up to c3ffffff)")
     assert "| `c2ffffff` | `Step 2` | -0.40% |" in issue.body
-    assert "The creep has gone on." in issue.body and "broken or not measured" not in issue.body
+    assert "More of this creep." in issue.body and "broken or not measured" not in issue.body
+
+
+def test_accepting_a_creep_accepts_that_code_and_no_other(deliver, tmp_path):
+    times = {"a": 1, "b": 1.006, "c": 1.012, "x": 1.008, "y": 1.016}
+    history = History(runner=GPU)
+    history.night("abc", times)
+    assert deliver(history) == [("opened", 1)]
+    path = tmp_path / "1.md"
+    path.write_text(path.read_text().replace("state: open", "state: closed"))
+    history.night("ac", times)
+    assert deliver(history) == []
+    history.night("axy", times)
+    assert deliver(history) == [("opened", 2)]
+
+
+def test_runners_that_see_a_creep_at_different_commits_share_its_issue(deliver):
+    times = {code: 1.004**step for step, code in enumerate("abcde")}
+    history, other = History(runner=GPU), History(runner=GPU)
+    for code in times:
+        history.night(code, times)
+    other.night(times, times)
+    second = {"runner": GPU.model_copy(update={"id": "second", "name": "second"})}
+    history.snapshots["second"] = [s.model_copy(update=second) for s in other.snapshots[GPU.id]]
+    history.rematches["second"] = other.rematches[GPU.id]
+    assert deliver(history) == [("opened", 1)]

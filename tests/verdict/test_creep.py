@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from made_up import GPU, OTHER_TOOLS, History, case
@@ -52,6 +54,8 @@ def test_night_by_night_it_is_caught_as_it_passes_the_threshold():
         # Nor does one that is fixed hide what creeps around it.
         ([1, 1.006, 1.2, 1.006, 1.012], [(1, 2, 3), (0, 4, None)]),
         ([1, 1.006, 1.012, 1.001], [(0, 2, 3)]),
+        # A fix may overshoot, and so be the new best.
+        ([1, 1.02, 0.9, 0.906, 0.912], [(0, 1, 2), (2, 4, None)]),
         ([1, 1.004, 1, 1.004, 1, 1.004], []),
     ],
 )
@@ -64,6 +68,30 @@ def test_a_creep_that_is_won_back_by_degrees_is_fixed_and_keeps_its_baseline():
     times = dict(zip("abcdefg", [1, 1.006, 1.012, 1.008, 1.004, 1.008, 1.012], strict=True))
     history = nightly("abcdefg", times)
     assert regressions(history) == [(0, 2, 4), (0, 6, None)]
+
+
+def test_one_commit_may_fix_a_slowdown_and_the_creep_after_it():
+    times = dict(zip("abcde", [1, 1.1, 1.107, 1.114, 1], strict=True))
+    assert regressions(nightly("abcde", times)) == [(0, 1, 4), (1, 3, 4)]
+
+
+def test_a_slowdown_that_is_won_back_in_steps_too_small_to_see_is_fixed():
+    times = {code: 1.02 - 0.002 * step for step, code in enumerate("bcdefghijkl")} | {"a": 1}
+    history = History(*(case(code, ran="ok") for code in sorted(times)), runner=GPU)
+    for before, after in pairwise(sorted(times)):
+        history.rematch(before, after, times[after] / times[before], noise=0.004)
+    assert "al" in history.settle(times)
+    assert regressions(history) == [(0, 1, 11)]
+
+
+def test_a_slowdown_that_cannot_have_been_won_back_costs_no_more_rematches():
+    assert nightly("ab", {"a": 1, "b": 1.1}).night("c", {"b": 1.1, "c": 1.09}) == ["bc"]
+
+
+def test_a_creep_before_a_new_level_is_checked():
+    history = History(*(case(code, ran="ok") for code in "ace"), runner=GPU)
+    history.add(case("f", ran="ok", level="other")).settle(CREEP)
+    assert regressions(history) == [(0, 2, None)]
 
 
 def test_a_revert_or_a_new_level_or_toolchain_leaves_nothing_to_check():

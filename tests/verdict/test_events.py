@@ -85,3 +85,8 @@ def test_another_card_of_the_same_model_is_named_only_if_it_times_differently():
 def test_only_the_last_runs_are_looked_at_with_all_that_they_remember():
     history = nights(*[100_000] * 20, 120_000, *[100_000] * 9, 120_000, 140_000)
     assert [each.run for each in runner_events(history.snapshots, Config(), 2)] == ["run31"]
+
+
+def test_two_unnamed_machines_are_not_one_runner():
+    history = History(case("a", ran="ok"), runner=changed("local"))
+    assert events(history.add(case("a", ran="ok"), runner=changed("local", model="X"))) == []

@@ -68,3 +68,11 @@ def test_registers_that_bought_speed_are_a_trade_off_for_every_runner():
 def test_speed_does_not_excuse_spills_on_an_architecture_that_nobody_timed():
     findings = timed("a", "b", spills=8).rematch("a", "b", 0.9).judge().findings
     assert [(f.metric, f.arch) for f in findings if f.stands] == [("spills", "sm_89")]
+
+
+def test_one_lucky_replay_does_not_carry_a_change_over_the_threshold():
+    history = timed("a", "b")
+    for slowdown in (1.009, 1.0085, 1.0105):
+        history.rematch("a", "b", slowdown, noise=0.004)
+    assert [each.verdict for each in history.judge().findings] == ["inconclusive"]
+    assert history.rematch("a", "b", 1.02).standing() == [(1, "throughput")]

@@ -17,7 +17,7 @@ class Reading:
     memory_mhz: int | None = None
     celsius: int | None = None
     throttled_by: tuple[str, ...] = ()
-    other_processes: int = 0
+    other_processes: int | None = None
 
 
 def disturbances(start: Reading, end: Reading) -> list[str]:
@@ -40,13 +40,15 @@ class Watch:
         self._met: list[str] = []
         self._repeated, self._kept_one = 0, False
 
-    def calm(self, play: Callable[[], Result]) -> Result:
+    def calm(
+        self, play: Callable[[], Result], has_time: Callable[[], bool] = lambda: True
+    ) -> Result:
         while True:
             result = play()
             self._readings.append(self._read())
             met = disturbances(*self._readings[-2:])
             self._met += met
-            if not met or self._repeated == self._most_repeats:
+            if not met or self._repeated == self._most_repeats or not has_time():
                 self._kept_one |= bool(met)
                 return result
             self._repeated += 1
@@ -58,12 +60,13 @@ class Watch:
         if set(seen) == {Reading()}:
             return None
         clocks = [each.sm_mhz for each in seen if each.sm_mhz]
+        others = (each.other_processes for each in seen if each.other_processes is not None)
         return Health(
             sm_mhz=(min(clocks), max(clocks)) if clocks else None,
             memory_mhz=min((each.memory_mhz for each in seen if each.memory_mhz), default=None),
             celsius=max((each.celsius for each in seen if each.celsius), default=None),
             throttled_by=tuple(dict.fromkeys(why for each in seen for why in each.throttled_by)),
-            other_processes=max(each.other_processes for each in seen),
+            other_processes=max(others, default=None),
             repeated=self._repeated,
             disturbances=tuple(dict.fromkeys(self._met)),
             disturbed=self._kept_one,

@@ -37,7 +37,7 @@ class Monitor:
             celsius=self._ask(["TemperatureV", "Temperature"], pynvml.NVML_TEMPERATURE_GPU),
             throttled_by=tuple(dict.fromkeys(why for bit, why in _REASONS.items() if bits & bit)),
             # They are counted, because in a container NVML has other numbers for them than we do.
-            other_processes=max(0, len({each.pid for each in processes}) - 1),
+            other_processes=len(processes) - 1 if processes else None,
         )
 
     def _ask(self, names: list[str], *more: int) -> Any:

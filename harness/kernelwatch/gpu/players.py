@@ -32,15 +32,23 @@ class Players:
     def load(self, order: Sequence[int], patient: bool = False) -> None:
         """A library stays where it is, so there only the control shows what its place does."""
         for index in order:
-            self._announce(FIRST_CALL_LIMIT)
-            side = self._sides[index]
-            library = side["library"]
-            kernel = LoadedLibrary(Path(library), index) if library else _kernel(side)
-            self.seat(index, kernel, patient)
+            try:
+                self._load(index, patient)
+            except Exception as error:
+                if not (self._retired and "out of memory" in str(error)):
+                    raise
+                self._retired = deque(maxlen=0)  # its __device__ arrays are too large for that
+                self._load(index, patient)
 
-    def seat(self, index: int, kernel: Launchable, patient: bool = False) -> None:
-        """Launches it once, untimed. A launcher's first call loads its kernels and libraries."""
-        slack = FIRST_CALL_LIMIT if kernel.runs_host_code or patient else 0
+    def _load(self, index: int, patient: bool) -> None:
+        self._announce(FIRST_CALL_LIMIT)
+        side = self._sides[index]
+        kernel = LoadedLibrary(Path(side["library"]), index) if side["library"] else _kernel(side)
+        # A launcher's first call loads its kernels and its libraries.
+        self.seat(index, kernel, FIRST_CALL_LIMIT if kernel.runs_host_code or patient else 0)
+
+    def seat(self, index: int, kernel: Launchable, slack: float) -> None:
+        """Launches it once, untimed, with `slack` seconds more than its limit."""
         self._announce(float(self._launch.timeout) + slack)
         self._timer.run_once(kernel, self.arguments)
         if index in self._kernels:

@@ -1,7 +1,6 @@
 """The order of a rematch: who launches when, and for how many rounds. No CUDA here."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import permutations
 from time import perf_counter
 from typing import Protocol
@@ -17,6 +16,7 @@ MOST_REPEATS = 12
 _ORDERS = tuple(permutations(SIDES))
 _MOST_PASSES = 6
 _ROUND_SECONDS = 0.012
+_RELOAD_UNDER_NS = 1e6
 
 
 class Players(Protocol):
@@ -41,28 +41,29 @@ def play(
 ) -> Played:
     """Rounds, until the answer is clear or the budget is spent."""
     players.load(SIDES)
-    warm_up(players.time, SIDES)
-    start = clock()
-    _launch(players, 1, 0)
-    # By the host's clock, since on a shared GPU the wait for a turn outlasts the launch.
-    passes = max(1, min(_MOST_PASSES, int(_ROUND_SECONDS / (clock() - start))))
+    is_short = warm_up(players.time, SIDES) < len(SIDES) * _RELOAD_UNDER_NS
+    start, passes = clock(), 1
+    if is_short:  # by the host's clock, since on a shared GPU the wait outlasts the launch
+        _launch(players, 1, 0)
+        passes = max(1, min(_MOST_PASSES, int(_ROUND_SECONDS / (clock() - start))))
     watch = Watch(read, MOST_REPEATS)
+
+    def play_round() -> list[float]:
+        turn = len(rounds)
+        if is_short:  # where code lies moves its time, so rounds on one load would share a bias
+            players.load(_ORDERS[turn % len(_ORDERS)])
+        return _launch(players, passes, turn + turn // len(_ORDERS))
+
     rounds: list[tuple[float, float]] = []
     control: list[float] = []
     for look in LOOKS:
         while len(rounds) < look:
-            before, after, same = watch.calm(partial(_round, players, passes, len(rounds)))
+            before, after, same = watch.calm(play_round, lambda: clock() - start < goal.seconds)
             rounds.append((before, after))
             control.append(same)
         if may_stop(estimate(rounds, control, goal.intervals), goal, clock() - start):
             break
     return Played(rounds=tuple(rounds), control=tuple(control), health=watch.health)
-
-
-def _round(players: Players, passes: int, index: int) -> list[float]:
-    """Where code lies moves a short kernel's time, so rounds on one load would share a bias."""
-    players.load(_ORDERS[index % len(_ORDERS)])
-    return _launch(players, passes, index + index // len(_ORDERS))
 
 
 def _launch(players: Players, passes: int, first: int) -> list[float]:

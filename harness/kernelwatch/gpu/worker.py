@@ -104,7 +104,7 @@ class Worker:
             answer["baseline"] = baseline
             self._send({"step": "host", "seconds": HOST_LIMIT, "so_far": answer})
             try:
-                players.seat(1, load_baseline(launch), patient=True)
+                players.seat(1, load_baseline(launch), HOST_LIMIT)
                 baseline["rounds"] = play_rounds(players.time, BASELINE_ROUNDS)
             except NoBaselineError as error:
                 baseline["problem"] = str(error)

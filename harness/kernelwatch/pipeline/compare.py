@@ -57,6 +57,12 @@ def compare_variants(
         cases = [*against, *against.values()]
         session = Session(project, require_gpu=require_gpu, only=list(map(glob.escape, cases)))
         both = session.measure_some(commit, cases)
+        for case in against.values():
+            for failure in both.cases[case].failures:
+                raise InputError(
+                    f"{case} is broken, so nothing can be compared with it:\n{failure.message}",
+                    "Mend it, or leave it out by naming others with --case.",
+                )
         renamed = (both.cases[old].model_copy(update={"case": new}) for new, old in against.items())
         before, after = (
             Snapshot(**{**dict(both), "measurements": tuple(side)})

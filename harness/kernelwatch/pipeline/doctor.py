@@ -200,6 +200,9 @@ class Doctor:
         elif trouble := disturbance(healths):
             mend = "Keep other work off the GPU, and check its cooling with `nvidia-smi -q`."
             self._say(f"{gpu_state(healths)}; {trouble}", mend, name="health")
+        elif all(each.other_processes is None for each in healths):
+            mend = "Other work on the GPU will go unnoticed. In a container, try --pid=host."
+            self._say(f"{gpu_state(healths)}; NVML lists no process", mend, name="health")
         else:
             self._say(f"{gpu_state(healths)}; no other process", name="health")
 

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 from kernelwatch.history import asv_files
 from kernelwatch.pipeline.judging import judge_stored
-from kernelwatch.pipeline.runner import UNNAMED
 from kernelwatch.pipeline.selection import Selection, select
 from kernelwatch.pipeline.session import Session
 from kernelwatch.pipeline.settling import settle
@@ -64,9 +63,9 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
 
 
 def _handover(session: Session) -> str | None:
-    """The commit at which this runner's last GPU left off. Unnamed machines are not one runner."""
+    """The commit at which this runner's last GPU left off."""
     runner = session.runner
-    lasts = (own[-1] for own in session.store.snapshots.values() if own and runner.name != UNNAMED)
+    lasts = (own[-1] for own in session.store.snapshots.values() if own)
     earlier = [each for each in lasts if runner.is_successor_of(each.runner)]
     return max(earlier, key=lambda each: each.written).commit.hash if earlier else None
 

@@ -10,11 +10,11 @@ from kernelwatch.errors import InputError, MachineError
 from kernelwatch.gpu.device import Device, NoGpuError, find_device
 from kernelwatch.history.store import Store
 from kernelwatch.project import Project, cache_folder, wheel_folder
-from kernelwatch.records import Runner
+from kernelwatch.records import UNNAMED, Runner
 from kernelwatch.toolchain.compiler import Compiler
 from kernelwatch.toolchain.locate import find_installation
 
-UNNAMED = "local"
+__all__ = ["UNNAMED", "Identity", "identify", "open_compiler"]
 
 
 @dataclass(frozen=True)

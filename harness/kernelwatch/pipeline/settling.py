@@ -33,14 +33,14 @@ class _Settling:
         has_gpu = self._session.runner.gpu is not None
         while True:
             if has_gpu:
-                self._play(rematches_to_play(*known), "changed case")
+                self._play(rematches_to_play(*known), "")
             if not self._bisect():
                 break
-        while has_gpu and self._play(creeps_to_check(*known), "possible creep"):
+        while has_gpu and self._play(creeps_to_check(*known), " against an earlier level"):
             pass
         return self._news
 
-    def _play(self, changes: list[Change], noun: str) -> bool:
+    def _play(self, changes: list[Change], against: str) -> bool:
         session = self._session
         by_commit = defaultdict(list)
         for change in changes:
@@ -52,7 +52,7 @@ class _Settling:
                 self._news.add(change.after.commit)
         for commit in self._line:
             if own := by_commit.get(commit.hash):
-                log.info("Rematch of %s: %s", commit.short, counted(len(own), noun))
+                log.info("Rematch of %s%s: %s", commit.short, against, counted(len(own), "case"))
                 session.store.add(session.rematch(own, among=len(self._tried)))
         self._news.update(by_commit)
         return bool(by_commit)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kernelwatch.records import Commit, Finding, Snapshot, outcome_of
+from kernelwatch.records import Commit, Finding, Snapshot, origin_of, outcome_of
 from kernelwatch.report import issue as text
 from kernelwatch.tracker.local import Issue, LocalTracker
 from kernelwatch.verdict.judge import Judgement
@@ -54,7 +54,8 @@ def bring_up_to_date(tracker: LocalTracker, evidence: Evidence) -> list[Delivery
         tracker.save(issue)
         issues[issue.number] = issue
         if action:
-            actions[issue.number] = action
+            is_new = action == "updated" and actions.get(issue.number) == "opened"
+            actions[issue.number] = "opened" if is_new else action
 
     for number in [n for n, issue in issues.items() if issue.commit and not issue.resolved]:
         is_open = issues[number].state == "open"
@@ -67,9 +68,9 @@ def bring_up_to_date(tracker: LocalTracker, evidence: Evidence) -> list[Delivery
         standing = (each for each in evidence.findings[commit] if each.stands)
         news = [f for f in standing if not any(_covers(i, f, evidence) for i in issues.values())]
         for issue in [each for each in issues.values() if each.state == "open"]:
-            if worse := [each for each in news if each.continues in issue.findings]:
+            if worse := [each for each in news if _is_same_creep(issue, each, evidence)]:
                 news = [each for each in news if each not in worse]
-                save("updated", _added(issue, "The creep has gone on.", worse, evidence))
+                save("updated", _added(issue, "More of this creep.", worse, evidence))
         if news:
             save(*_filed(evidence.commits[commit], news, list(issues.values()), evidence))
 
@@ -92,6 +93,15 @@ def _covers(issue: Issue, finding: Finding, evidence: Evidence) -> bool:
     # The same fault as another runner first saw it, unless that one has since been fixed.
     earlier = evidence.findings[issue.commit or ""]
     return not any(each.key == finding.key and each.resolved_by for each in earlier)
+
+
+def _is_same_creep(issue: Issue, finding: Finding, evidence: Evidence) -> bool:
+    """It has gone further, or another runner has seen it from the same baseline."""
+    creeps = (each for each in evidence.findings[issue.commit or ""] if each.creep and each.stands)
+    baselines = {origin_of(each.key) for each in creeps if each.key in issue.findings}
+    return finding.continues in issue.findings or (
+        bool(finding.creep) and origin_of(finding.key) in baselines
+    )
 
 
 def _body(news: list[Finding], evidence: Evidence) -> str:

@@ -30,7 +30,7 @@ def creeps_to_check(
     rematches: Sequence[Rematch],
     config: Config,
 ) -> list[Change]:
-    """Likewise, each case against its best accepted level."""
+    """Likewise, each case against its best accepted level, or the level before a slowdown."""
     matches = latest_matches(rematches)
     series = Timeline(line, snapshots).timed_series()
     checks = (check for each in series for check in judge_creep(each, matches, config).checks)
@@ -48,7 +48,10 @@ def _unsettled(
         if not (match := matches.get(pair)):
             return True
         most = TRIES_IF_INCONCLUSIVE if match.rounds else TRIES
-        return tries[pair] < most and match_verdict(match, config) == "inconclusive"
+        verdict = match_verdict(match, config)
+        # What slows both sides alike can hide a difference between them.
+        unsure = verdict == "inconclusive" or (verdict == "same" and match.disturbed)
+        return unsure and tries[pair] < most
 
     return [each for each in changes if is_unsettled(each.fingerprints)]
 

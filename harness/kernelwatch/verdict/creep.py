@@ -4,11 +4,12 @@ A *stretch* is the changes of a case since its best accepted level. Its last cod
 against its first, because small errors would add up if the changes' own ratios were multiplied.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernelwatch.config import Config
-from kernelwatch.records import Finding, finding_key
-from kernelwatch.verdict.speed import Matches, Steps, judge_change
+from kernelwatch.records import Finding
+from kernelwatch.verdict.recovery import Matches, Steps, recovery
+from kernelwatch.verdict.speed import judge_change, threshold
 from kernelwatch.verdict.timeline import Change, Series
 
 
@@ -17,6 +18,17 @@ class Creeps:
     findings: list[Finding] = field(default_factory=list)
     confirmed: list[Change] = field(default_factory=list)  # what those that are slower rest on
     checks: list[Change] = field(default_factory=list)  # rematches that are called for
+
+
+@dataclass
+class _Stretch:
+    changes: list[Change] = field(default_factory=list)
+    at_least: float = 1.0  # the present throughput over the first
+    fix: str | None = None  # it is set aside during a slowdown, until this commit
+
+    @property
+    def whole(self) -> Change:
+        return Change(self.changes[0].before, self.changes[-1].after)
 
 
 def judge_creep(series: Series, matches: Matches, config: Config) -> Creeps:
@@ -28,85 +40,79 @@ class _Walk:
         self._matches, self._config = matches, config
         self._found = Creeps()
         self._standing: str | None = None  # the key of a creep that is not yet fixed
-        self._restart()
-
-    def _restart(self) -> None:
-        self._stretch: list[Change] = []
-        self._at_least = 1.0  # the present throughput over the stretch's first
-        self._awaited: str | None = None  # the commit that fixes a slowdown in the stretch
+        self._now = _Stretch()
+        self._set_aside: list[_Stretch] = []  # the oldest first
 
     def over(self, steps: Steps) -> Creeps:
+        code = None
         for index, (commit, change) in enumerate(steps):
             if change is None or change.is_new_level:
-                self._restart()
-                self._standing = None
+                if change:
+                    self._call_for_a_check(self._now.changes)
+                self._now, self._set_aside, self._standing = _Stretch(), [], None
                 continue
-            if self._stretch and self._stretch[-1].after.fingerprint != change.before.fingerprint:
-                self._restart()  # a new toolchain, which cannot build the old code again
-            if self._awaited in (None, commit):
-                self._take(change, steps[index + 1 :])
-            else:
-                self._stretch.append(change)
-        self._call_for_a_check()
+            if change.before.fingerprint != code:  # a new toolchain cannot build the old code
+                self._now, self._set_aside = _Stretch(), []
+            code = change.after.fingerprint
+            self._take(commit, change, steps[index + 1 :])
+        self._call_for_a_check(self._now.changes)
         return self._found
 
-    def _take(self, change: Change, later: Steps) -> None:
-        is_fix, self._awaited = self._awaited is not None, None
+    def _take(self, commit: str, change: Change, later: Steps) -> None:
+        own = self._judged(change, later)
+        for stretch in (*self._set_aside, self._now):
+            stretch.changes.append(change)
+            stretch.at_least *= own.interval[0] if own and own.interval else 0
+        if fixed := [at for at, each in enumerate(self._set_aside) if each.fix == commit]:
+            self._now, self._set_aside = self._set_aside[fixed[0]], self._set_aside[: fixed[0]]
+        elif own and own.verdict in ("slower", "faster"):
+            # That level has a finding of its own, or is the new best.
+            if not own.resolved_by:
+                self._call_for_a_check(self._now.changes[:-1])
+            self._begin_after(change, own, later)
+            return
+        now = self._now
+        if len(now.changes) > 1 and (whole := self._judged(now.whole, later)):
+            now.at_least = max(now.at_least, whole.interval[0] if whole.interval else 0)
+            if whole.regression:
+                self._found.findings.append(self._as_creep(whole, now.changes))
+                self._found.confirmed.append(now.whole)
+                self._standing = self._standing or (whole.key if whole.stands else None)
+                self._begin_after(now.whole, whole, later)
+                return
+        if now.at_least > 1 or now.whole.before.fingerprint == change.after.fingerprint:
+            self._now = _Stretch()
+
+    def _begin_after(self, change: Change, finding: Finding, later: Steps) -> None:
+        if finding.resolved_by:
+            self._set_aside.append(replace(self._now, fix=finding.resolved_by))
+        elif finding.stands:
+            found = self._matches[change.fingerprints].estimate
+            assert found
+            least = threshold(found, self._config.thresholds_for(change.case))
+            if check := recovery(change, least, later, self._matches).check:
+                self._found.checks.append(check)
+        self._now = _Stretch()
+
+    def _judged(self, change: Change, later: Steps) -> Finding | None:
         tried = change.fingerprints in self._matches
-        own = judge_change(change, later, self._matches, self._config) if tried else None
-        if own and (own.stands or (own.verdict == "faster" and not is_fix)):
-            # That level has an issue of its own, or is the new best.
-            self._call_for_a_check()
-            self._restart()
-            return
-        self._stretch.append(change)
-        self._at_least *= own.interval[0] if own and own.interval and not is_fix else 0
-        if own and own.regression:
-            self._awaited = own.resolved_by
-            return
-        whole = self._whole()
-        if len(self._stretch) > 1 and whole.fingerprints in self._matches:
-            self._judge(whole, later)
-        if self._at_least > 1 or whole.before.fingerprint == whole.after.fingerprint:
-            self._restart()
+        return judge_change(change, later, self._matches, self._config) if tried else None
 
-    def _judge(self, whole: Change, later: Steps) -> None:
-        finding = judge_change(whole, later, self._matches, self._config)
-        if finding.interval:
-            self._at_least = max(self._at_least, finding.interval[0])
-        if not finding.regression:
-            return
-        self._found.findings.append(creep := self._as_creep(finding))
-        self._found.confirmed.append(whole)
-        self._awaited = creep.resolved_by
-        if creep.stands:
-            self._standing = self._standing or creep.key
-            self._restart()
+    def _call_for_a_check(self, changes: list[Change]) -> None:
+        """Not before each of them has had its own turn."""
+        if len(changes) > 1 and all(each.fingerprints in self._matches for each in changes):
+            self._found.checks.append(whole := _Stretch(changes).whole)
+            if (finding := self._judged(whole, ())) and finding.verdict == "inconclusive":
+                self._found.findings.append(self._as_creep(finding, changes))
 
-    def _call_for_a_check(self) -> None:
-        """Not before every change of the stretch has had its own turn."""
-        untried = any(each.fingerprints not in self._matches for each in self._stretch)
-        if untried or len(self._stretch) < 2:
-            return
-        self._found.checks.append(whole := self._whole())
-        if whole.fingerprints in self._matches:
-            finding = judge_change(whole, (), self._matches, self._config)
-            if finding.verdict == "inconclusive":
-                self._found.findings.append(self._as_creep(finding))
-
-    def _whole(self) -> Change:
-        return Change(self._stretch[0].before, self._stretch[-1].after)
-
-    def _as_creep(self, finding: Finding) -> Finding:
-        baseline = self._stretch[0].before
-        matches = (self._matches.get(each.fingerprints) for each in self._stretch)
+    def _as_creep(self, finding: Finding, changes: list[Change]) -> Finding:
+        matches = (self._matches.get(each.fingerprints) for each in changes)
         ratios = (each.estimate.ratio if each and each.estimate else None for each in matches)
-        since = f"{len(self._stretch)} changes since {baseline.snapshot.commit.short}"
+        since = f"{len(changes)} changes since {changes[0].before.snapshot.commit.short}"
         return finding.model_copy(
             update={
-                "key": finding_key(finding.case, "creep", None, baseline.fingerprint),
                 "summary": f"{finding.summary} over {since}",
-                "creep": tuple(zip((c.after.commit for c in self._stretch), ratios, strict=True)),
+                "creep": tuple(zip((each.after.commit for each in changes), ratios, strict=True)),
                 "continues": self._standing,
             }
         )

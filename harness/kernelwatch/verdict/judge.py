@@ -11,12 +11,12 @@ from kernelwatch.verdict.agenda import TRIES, rematches_to_play
 from kernelwatch.verdict.causes import Explanations, explained, is_suspicious
 from kernelwatch.verdict.creep import judge_creep
 from kernelwatch.verdict.faults import judge_faults
+from kernelwatch.verdict.runners import Runners, once_each
 from kernelwatch.verdict.speed import judge_speed, latest_matches
-from kernelwatch.verdict.static import RULES, judge_static
+from kernelwatch.verdict.static import STATIC_METRICS, judge_static
 from kernelwatch.verdict.timeline import Change, Timeline, changes_in
 
 __all__ = ["TRIES", "Judgement", "changes_to_explain", "judge", "rematches_to_play"]
-_STATIC_METRICS = {rule.metric for rule in RULES}
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,21 @@ def judge(
     changes: list[Change] = []
     findings: list[Finding] = []
     owed: list[Change] = []
+    runners = Runners(line, snapshots)
     for runner in sorted(snapshots):
         timeline = Timeline(line, snapshots[runner])
         matches = latest_matches(rematches.get(runner, ()))
         compiled, timed = timeline.compiled_series(), timeline.timed_series()
-        changes += changes_in([*compiled, *timed])
+        vague = {
+            (c.after.commit, c.case) for c in changes_in(compiled) if runners.is_seen_closer(c)
+        }
+        changes += (c for c in changes_in(compiled) if (c.after.commit, c.case) not in vague)
+        changes += changes_in(timed)
         comparable = (each for each in changes_in(timed) if not each.is_new_level)
         owes = [each for each in comparable if each.fingerprints not in matches]
-        owed += owes
+        owed += (each for each in owes if not runners.skipped_in(each))  # nobody waits for a gap
         # Until its rematch is in, a rise in registers may yet prove a trade-off.
-        undecided = {(change.after.commit, change.case) for change in owes}
+        undecided = {(change.after.commit, change.case) for change in owes} | vague
         for series in compiled:
             judged = judge_static(series, config)
             findings += (each for each in judged if (each.commit, each.case) not in undecided)
@@ -67,16 +72,17 @@ def judge(
             findings += [*judge_speed(series, matches, config), *creeps.findings]
             changes += creeps.confirmed
         findings += judge_faults(timeline)
-    position = {commit.hash: index for index, commit in enumerate(line)}
-    findings = _with_trade_offs(_with_fixes_shared(_once_each(findings), position))
+    findings = _with_trade_offs(runners.with_fixes_shared(once_each(findings), changes))
     if explanations:
         settled = {(f.commit, f.case) for f in findings if f.regression or f.metric == "throughput"}
         settled |= {(f.resolved_by, f.case) for f in findings if f.resolved_by}
         settled |= {(change.after.commit, change.case) for change in owed}
         untimed = [each for each in changes if (each.after.commit, each.case) not in settled]
-        findings += _once_each(_suspects(untimed, explanations))
+        findings += once_each(_suspects(untimed, explanations))
         findings = _with_causes(findings, changes, explanations)
-    findings.sort(key=lambda f: (position[f.commit], f.case, number(f.arch or "0"), f.metric))
+    findings.sort(
+        key=lambda f: (runners.position[f.commit], f.case, number(f.arch or "0"), f.metric)
+    )
     return Judgement(tuple(findings), tuple(owed))
 
 
@@ -118,38 +124,6 @@ def _with_causes(
     ]
 
 
-def _once_each(findings: list[Finding]) -> list[Finding]:
-    """What needs no GPU is the same on every runner; one that has seen the fix knows most."""
-    kept: dict[object, Finding] = {}
-    for finding in findings:
-        runner = finding.runner if finding.needs_a_gpu else None
-        what = (
-            (finding.metric, finding.kernel)
-            if finding.metric in _STATIC_METRICS
-            else finding.summary
-        )
-        same = (finding.commit, finding.case, finding.arch, what, runner)
-        if same not in kept or (finding.resolved_by and not kept[same].resolved_by):
-            kept[same] = finding
-    return list(kept.values())
-
-
-def _with_fixes_shared(findings: list[Finding], position: Mapping[str, int]) -> list[Finding]:
-    """Runners that began at different commits see one build fault, and one may see its fix."""
-    fixes: dict[str, list[str]] = defaultdict(list)
-    for finding in findings:
-        if finding.resolved_by and not finding.needs_a_gpu:
-            fixes[finding.key].append(finding.resolved_by)
-
-    def shared(finding: Finding) -> Finding:
-        later = [fix for fix in fixes[finding.key] if position[fix] > position[finding.commit]]
-        if finding.stands and later:
-            return finding.model_copy(update={"resolved_by": min(later, key=position.__getitem__)})
-        return finding
-
-    return list(map(shared, findings))
-
-
 def _with_trade_offs(findings: list[Finding]) -> list[Finding]:
     speeds: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
@@ -170,5 +144,5 @@ def _is_trade_off(finding: Finding, speeds: list[Finding]) -> bool:
     paid_off = "faster" in verdicts and "slower" not in verdicts
     untimed_spill = finding.metric == "spills" and all(s.arch != finding.arch for s in speeds)
     return (
-        finding.regression and finding.metric in _STATIC_METRICS and paid_off and not untimed_spill
+        finding.regression and finding.metric in STATIC_METRICS and paid_off and not untimed_spill
     )

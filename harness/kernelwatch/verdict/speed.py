@@ -1,33 +1,47 @@
 """Throughput, judged by rematches alone: two timings taken apart never accuse a commit."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from kernelwatch.config import Config, Thresholds
 from kernelwatch.records import Finding, Match, Rematch, Verdict, finding_key
 from kernelwatch.stats.interval import CONFIDENCE, Estimate, estimate
 from kernelwatch.stats.stopping import SHORT_NS, is_beyond, is_within
+from kernelwatch.verdict.recovery import Matches, Steps, recovery
 from kernelwatch.verdict.timeline import Change, Series
 
-__all__ = ["CONFIDENCE", "SHORT_NS", "Estimate", "estimate"]  # they are public here too
-Matches = Mapping[tuple[str, str], Match]  # by the fingerprints before and after
-Steps = Sequence[tuple[str, Change | None]]
+__all__ = ["CONFIDENCE", "SHORT_NS", "Estimate", "Matches", "estimate"]  # they are public here too
+
+
+class Replayed(Match):
+    overall: float  # the ratio over the rounds of every try
 
 
 def latest_matches(rematches: Sequence[Rematch]) -> Matches:
     """Of each pair, the last that was played; or failing that, the last that was tried."""
-    tried = (each for record in rematches for each in record.matches)
-    return {(m.before, m.after): m for m in sorted(tried, key=lambda each: bool(each.rounds))}
+    tries = defaultdict(list)
+    for match in (each for record in rematches for each in record.matches):
+        tries[match.before, match.after].append(match)
+    return {pair: _latest(own) for pair, own in tries.items()}
+
+
+def _latest(tries: list[Match]) -> Match:
+    played = [each for each in tries if each.rounds]
+    if len(played) < 2:
+        return (played or tries)[-1]
+    overall = estimate([each for match in played for each in match.rounds]).ratio
+    return Replayed.model_validate(played[-1].model_dump() | {"overall": overall})
 
 
 def threshold(found: Estimate, limits: Thresholds) -> float:
     return limits.goal().threshold(found.before_ns)
 
 
-def verdict_of(found: Estimate, least: float, disturbed: bool = False) -> Verdict:
+def verdict_of(found: Estimate, least: float, doubted: bool = False) -> Verdict:
     is_large = not 1 - least < found.ratio < 1 + least
     is_significant = not found.low <= 1 <= found.high
-    if is_beyond(found, least) or (is_large and is_significant and not disturbed):
+    if is_beyond(found, least) or (is_large and is_significant and not doubted):
         return "slower" if found.ratio < 1 else "faster"
     return "same" if is_within(found, least) else "inconclusive"
 
@@ -35,7 +49,10 @@ def verdict_of(found: Estimate, least: float, disturbed: bool = False) -> Verdic
 def match_verdict(match: Match, config: Config) -> Verdict:
     if not (found := match.estimate):
         return "inconclusive"
-    return verdict_of(found, threshold(found, config.thresholds_for(match.case)), match.disturbed)
+    least = threshold(found, config.thresholds_for(match.case))
+    # Of seven tries at a change just under the threshold, one may well land past it.
+    lucky = isinstance(match, Replayed) and abs(match.overall - 1) < least
+    return verdict_of(found, least, doubted=match.disturbed or lucky)
 
 
 def judge_speed(series: Series, matches: Matches, config: Config) -> Iterator[Finding]:
@@ -53,8 +70,8 @@ def judge_change(change: Change, later: Steps, matches: Matches, config: Config)
     if not (found := match.estimate):
         return _finding(change, "inconclusive", "no rematch", detail=match.problem or "")
     least = threshold(found, config.thresholds_for(change.case))
-    verdict = verdict_of(found, least, match.disturbed)
-    fix = _recovery(change, found, least, later, matches) if verdict == "slower" else None
+    verdict = match_verdict(match, config)
+    fix = recovery(change, least, later, matches).fix if verdict == "slower" else None
     work = change.after.measurement.work
     assert work
     before = work.throughput(found.before_ns)
@@ -86,30 +103,6 @@ def _evidence(match: Match, found: Estimate) -> str:
     if match.health and match.disturbed:
         parts.append(f"disturbed: {', '.join(match.health.disturbances)}")
     return "; ".join(parts)
-
-
-def _recovery(
-    change: Change, found: Estimate, least: float, later: Steps, matches: Matches
-) -> str | None:
-    """The commit that brought it back to within half the threshold, so that noise cannot."""
-    levels = dict(zip(change.fingerprints, (1, found.ratio), strict=True))
-    level = found.ratio
-    for commit, step in later:
-        if step is None:
-            return commit
-        parent, code = step.fingerprints
-        levels.setdefault(parent, level)  # a new toolchain gave it another fingerprint
-        for known in (*change.fingerprints, parent):  # the most direct rematch first
-            match = matches.get((known, code))
-            if direct := match and match.estimate:
-                moved = not direct.low <= 1 <= direct.high
-                if moved or (known == change.before.fingerprint and is_within(direct, least)):
-                    level = levels[known] * direct.ratio
-                    break
-        level = levels.setdefault(code, level)
-        if level > 1 - least / 2:
-            return commit
-    return None
 
 
 def _finding(change: Change, verdict: Verdict, summary: str, **more: object) -> Finding:

@@ -43,6 +43,7 @@ RULES = (
         threshold=lambda limits: limits.spill_bytes,
     ),
 )
+STATIC_METRICS = {rule.metric for rule in RULES}
 
 
 def judge_static(series: Series, config: Config) -> Iterator[Finding]:

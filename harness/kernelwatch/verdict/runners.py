@@ -1,0 +1,82 @@
+"""What one runner's results say of another's findings."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from kernelwatch.records import Commit, Finding, Snapshot
+from kernelwatch.verdict.static import STATIC_METRICS
+from kernelwatch.verdict.timeline import Change
+
+
+def once_each(findings: list[Finding]) -> list[Finding]:
+    """What needs no GPU is the same on every runner; one that has seen the fix knows most."""
+    kept: dict[object, Finding] = {}
+    for finding in findings:
+        runner = finding.runner if finding.needs_a_gpu else None
+        what = (
+            (finding.metric, finding.kernel)
+            if finding.metric in STATIC_METRICS
+            else finding.summary
+        )
+        same = (finding.commit, finding.case, finding.arch, what, runner)
+        if same not in kept or (finding.resolved_by and not kept[same].resolved_by):
+            kept[same] = finding
+    return list(kept.values())
+
+
+class Runners:
+    def __init__(self, line: Sequence[Commit], snapshots: Mapping[str, Sequence[Snapshot]]) -> None:
+        self._line, self._snapshots = line, snapshots
+        self.position = {commit.hash: index for index, commit in enumerate(line)}
+        self._measured = {name: {s.commit.hash for s in own} for name, own in snapshots.items()}
+
+    def skipped_in(self, change: Change) -> set[str]:
+        """The commits between its ends that its runner has not measured."""
+        first, last = self.position[change.before.commit], self.position[change.after.commit]
+        between = {commit.hash for commit in self._line[first + 1 : last]}
+        return between - self._measured[change.after.snapshot.runner.id]
+
+    def is_seen_closer(self, change: Change) -> bool:
+        """By another runner, which then names a better culprit for whatever needs no GPU."""
+        skipped = self.skipped_in(change)
+        return any(not skipped.isdisjoint(each) for each in self._measured.values())
+
+    def with_fixes_shared(self, findings: list[Finding], changes: list[Change]) -> list[Finding]:
+        """A runner that has stopped reporting, or began at another commit, misses some fixes."""
+        mended: dict[object, list[str]] = defaultdict(list)
+        for each in findings:
+            if each.resolved_by:
+                mended[_identity(each, each.runner)].append(each.resolved_by)
+        arrivals: dict[object, list[str]] = defaultdict(list)
+        for change in changes:
+            arrivals[change.case, change.after.fingerprint].append(change.after.commit)
+        left = {
+            (c.before.commit, c.case, c.before.target.arch): c.before.fingerprint for c in changes
+        }
+
+        def fixes(finding: Finding) -> Iterator[str]:
+            for runner in self._heirs(finding.runner) if finding.needs_a_gpu else [finding.runner]:
+                yield from mended[_identity(finding, runner)]
+            if finding.metric not in ("status", "hazard"):  # the old code is back
+                code = left.get((finding.base or "", finding.case, finding.arch or ""))
+                yield from arrivals[finding.case, code]
+
+        def shared(finding: Finding) -> Finding:
+            later = (f for f in fixes(finding) if self.position[f] > self.position[finding.commit])
+            fix = min(later, key=self.position.__getitem__, default=None)
+            return finding.model_copy(update={"resolved_by": fix}) if fix else finding
+
+        return [shared(each) if each.stands else each for each in findings]
+
+    def _heirs(self, runner: str) -> list[str]:
+        """The GPUs that have replaced its own."""
+        last = self._snapshots[runner][-1]
+        firsts = (own[0] for own in self._snapshots.values() if own)
+        heirs = (each for each in firsts if each.runner.is_successor_of(last.runner))
+        return [each.runner.id for each in heirs if each.written > last.written]
+
+
+def _identity(finding: Finding, runner: str) -> object:
+    """Another GPU may run other code, so what needs one goes by its commit."""
+    on_a_gpu = (runner, finding.commit, finding.case, finding.metric)
+    return on_a_gpu if finding.needs_a_gpu else finding.key
