@@ -265,3 +265,25 @@ def test_compare_says_whether_a_fault_is_new(repo):
     assert [(each["case"], each["summary"]) for each in found if each["regression"]] == [
         ("f/big", "wrong result")
     ]
+
+
+def test_doctor_finds_equal_code_the_same_and_reads_the_cards_health(repo):
+    repo.commit("a", family())
+    found = repo.json("doctor", "--require-gpu")
+    short, long = sorted(found["noise"], key=lambda each: each["microseconds"])
+    assert short["microseconds"] < 50 < long["microseconds"]
+    assert (short["not_same"], long["not_same"]) == (0, 0)
+    assert " MHz" in next(each["text"] for each in found["checks"] if each["name"] == "health")
+
+
+def test_a_rematch_of_two_variants_finds_the_true_ratio(repo):
+    launch = "1, 32, [Output(32)], reference=lambda: np.zeros(32)"
+    files = kernel("f", "float* out", "spin(NS); out[i] = 0;", launch)
+    files["kernels/f/kernel.yaml"] += (
+        "axes:\n  ns: {a: {defines: {NS: 400000}}, b: {defines: {NS: 420000}}}"
+    )
+    repo.commit("a", files)
+    done = repo.kernelwatch("compare", "--variants", "ns=a", "ns=b", "--json", status=1)
+    (slower,) = json.loads(done.stdout)["findings"]
+    assert slower["before"] / slower["after"] == pytest.approx(1.05, abs=0.005)
+    assert ", control " in slower["detail"]
