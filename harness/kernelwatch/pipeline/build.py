@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -112,22 +112,36 @@ def build(
     return result
 
 
-def inputs_if_uncompiled(
-    tree: Path, compiler: Compiler, default: tuple[str, ...], gpu_arch: str | None, family: Family
-) -> list[str] | None:
-    """All that a family depends on, found without compiling it.
+def inputs_of(
+    tree: Path,
+    compiler: Compiler,
+    default: tuple[str, ...],
+    gpu_arch: str | None,
+    families: Sequence[Family],
+) -> dict[str, list[str]]:
+    """All that each family depends on, found without compiling. One seen to fail is absent."""
 
-    None if it is all in the cache anyway, or is too broken to tell.
-    """
-    jobs = {case.variant: _prepare(compiler, tree, case.variant) for case in family.cases}
-    ready = [job for job in jobs.values() if isinstance(job, Job)]
-    archs = ((j, architectures.watched(default, j.variant.architectures, gpu_arch)) for j in ready)
-    if len(ready) < len(jobs) or all(compiler.is_cached(j, a) for j, each in archs for a in each):
-        return None
-    plans = plan_family(tree, family)
-    if any(isinstance(each, Failure) for each in plans.cases.values()):
-        return None
-    return [f"{KERNELS}/{family.name}", *_looked_at(ready, [plans])]
+    def may_compile(job: Job | Failure) -> bool:
+        if isinstance(job, Failure):
+            return False
+        archs = architectures.watched(default, job.variant.architectures, gpu_arch)
+        cached = (compiler.compile(job, arch) for arch in archs if compiler.is_cached(job, arch))
+        return not any(isinstance(each, Failure) for each in cached)
+
+    found = {}
+    with workers() as pool:
+        planning = [pool.submit(plan_family, tree, each, twice=False) for each in families]
+        prepared = [
+            [_prepare(compiler, tree, v) for v in dict.fromkeys(c.variant for c in family.cases)]
+            for family in families
+        ]
+        for family, jobs, future in zip(families, prepared, planning, strict=True):
+            plans = future.result()
+            planned = not any(isinstance(each, Failure) for each in plans.cases.values())
+            if planned and all(map(may_compile, jobs)):
+                ready = (job for job in jobs if isinstance(job, Job))
+                found[family.name] = [f"{KERNELS}/{family.name}", *_looked_at(ready, [plans])]
+    return found
 
 
 def _prepare(compiler: Compiler, tree: Path, variant: Variant) -> Job | Failure:

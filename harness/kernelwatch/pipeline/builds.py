@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from kernelwatch.pipeline.build import Build, build, inputs_if_uncompiled
+from kernelwatch.pipeline.build import Build, build, inputs_of
 from kernelwatch.project import Project
 from kernelwatch.records import Failure
 from kernelwatch.suite.cases import KERNELS, Family, Suite, read_suite
@@ -45,17 +45,20 @@ class Builds:
         return self._made[commit]
 
     def leave_out_untouched(self, older: str, newer: str) -> list[str]:
-        """Spares compiling the families that are the same at both commits. Returns their cases."""
+        """Spares building the families that are the same at both commits. Returns their cases."""
         repository, archs = self._project.repository, self._project.config.architectures
         later = self._chosen(read_suite(self.checkout(newer))).families
         tree = self.checkout(older)
-        for family in self._chosen(read_suite(tree)).families:
-            if family in later and not repository.differs(
-                older, newer, [f"{KERNELS}/{family.name}"]
-            ):
-                inputs = inputs_if_uncompiled(tree, self._compiler, archs, self._gpu_arch, family)
-                if inputs and not repository.differs(older, newer, inputs):
-                    self._left_out.append(family)
+        same = [
+            family
+            for family in self._chosen(read_suite(tree)).families
+            if family in later
+            and not repository.differs(older, newer, [f"{KERNELS}/{family.name}"])
+        ]
+        inputs = inputs_of(tree, self._compiler, archs, self._gpu_arch, same)
+        for family in same:
+            if family.name in inputs and not repository.differs(older, newer, inputs[family.name]):
+                self._left_out.append(family)
         return [case.id for family in self._left_out for case in family.cases]
 
     def _chosen(self, suite: Suite) -> Suite:

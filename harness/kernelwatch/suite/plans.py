@@ -45,14 +45,16 @@ def _ask(tree: Path, request: Message, time_limit: float) -> Message:
             return {"failure": f"{request['workload']}: {death}"}
 
 
-def plan_family(tree: Path, family: Family, time_limit: float = TIME_LIMIT) -> Plans:
+def plan_family(
+    tree: Path, family: Family, time_limit: float = TIME_LIMIT, twice: bool = True
+) -> Plans:
     arguments = {case.id: dict(case.arguments) for case in family.cases}
     launcher = any(case.variant.launcher for case in family.cases)
     request = {"workload": family.workload, "cases": arguments, "launcher": launcher}
     answer = _ask(tree, request, time_limit)
     # One that varies would be a new level at every commit, and nothing would ever be filed.
     sound = not any("failure" in each for each in (answer, *answer.get("cases", {}).values()))
-    if sound and _ask(tree, request, time_limit).get("cases") != answer["cases"]:
+    if twice and sound and _ask(tree, request, time_limit).get("cases") != answer["cases"]:
         answer = {
             "failure": f"{family.workload}: launch() gives another answer each time; for random "
             "data use the seeded generator, as in init=lambda random: random.normal(size=n)"
