@@ -121,7 +121,8 @@ class Reader:
 
 
 def load(path: Path) -> Any:
-    return from_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=True)
+    data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    return from_json(data, allow_inf_nan=True, cache_strings=False)  # many names overflow it
 
 
 def _as_float(value: object) -> float:
