@@ -19,7 +19,7 @@ def compare(
         ),
     ] = None,
     newer: Annotated[
-        str | None, typer.Argument(metavar="[B]", help="Default: the working tree.")
+        str | None, typer.Argument(metavar="B", help="Default: the working tree.")
     ] = None,
     case: Annotated[
         list[str] | None,

@@ -60,7 +60,9 @@ def detection_rows(found: Detection) -> Rows:
         order = "in git's order" if history.by_git else "by date, as git here does not have them"
         commits = counted(history.measured, "commit")
         read.append(f"{len(history.series):,} series on {machines}; {commits}, {order}")
-        if short := sum(each.is_short for each in history.series):
+        stepped = {(each.runner, each.case) for each in found.steps}
+        silent = (s for s in history.series if (s.setting.machine, s.case) not in stepped)
+        if short := sum(each.is_short for each in silent):
             read.append(f"{short:,} of the series have too few results to tell a step from noise")
     if history.off_line:
         left_out = counted(history.off_line, "commit")
