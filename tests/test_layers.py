@@ -4,7 +4,17 @@ from support import ROOT
 
 PACKAGE = ROOT / "harness" / "kernelwatch"
 ORDER = [
-    *["errors", "architectures", "stats", "records", "files", "child", "git", "yaml_file"],
+    *[
+        "errors",
+        "architectures",
+        "stats",
+        "pairing",
+        "records",
+        "files",
+        "child",
+        "git",
+        "yaml_file",
+    ],
     *["config", "project", "suite", "toolchain", "sass", "explain", "gpu", "history", "verdict"],
     *["report", "tracker", "pipeline", "cli", "asv_plugin"],
 ]

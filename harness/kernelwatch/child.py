@@ -108,12 +108,16 @@ class Child:
         self.close()
 
 
-def connect() -> tuple[Callable[[], Message], Callable[[Message], None]]:
-    """The child's side: returns (receive, send), and moves all printing out of their way."""
+def die_with_parent() -> None:
     import ctypes
 
     set_parent_death_signal = 1
     ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
+
+
+def connect() -> tuple[Callable[[], Message], Callable[[Message], None]]:
+    """The child's side: returns (receive, send), and moves all printing out of their way."""
+    die_with_parent()
     if sys.argv[1] not in (_ANY_PARENT, str(os.getppid())):  # it died before the line above
         sys.exit()
     requests = os.fdopen(os.dup(0))

@@ -7,12 +7,10 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
-from itertools import product
 from statistics import fmean, median
-from typing import Literal, Protocol, TypeVar
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -62,42 +60,6 @@ def origin_of(key: str) -> str:
 
 def family_of(case: str) -> str:
     return case.partition("/")[0]
-
-
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def registers(self) -> int: ...
-
-
-Named = TypeVar("Named", bound=_Named)
-
-
-def paired(before: Sequence[Named], after: Sequence[Named]) -> list[tuple[Named, Named]]:
-    """Two binaries' kernels: by name, and then within a template. A sole one is always itself."""
-    if len(before) == len(after) == 1:
-        return [(before[0], after[0])]
-    named = {each.name: each for each in before}
-    pairs = [(named.pop(each.name), each) for each in after if each.name in named]
-    unnamed = [each for each in after if all(each is not new for _, new in pairs)]
-    for template in dict.fromkeys(each.name.partition("<")[0] for each in unnamed):
-        old, new = (
-            sorted(
-                (k for k in side if k.name.partition("<")[0] == template), key=lambda k: k.registers
-            )
-            for side in (named.values(), unnamed)
-        )
-        # By rank, or else the nearest, so that a wrong guess cannot make a rise out of none.
-        while old and new:
-            nearest = min(
-                product(old, new), key=lambda two: abs(two[0].registers - two[1].registers)
-            )
-            pairs.append(pair := (old[0], new[0]) if len(old) == len(new) else nearest)
-            old.remove(pair[0])
-            new.remove(pair[1])
-    return pairs
 
 
 class Record(BaseModel):
@@ -297,6 +259,11 @@ class Measurement(Record):
     def target(self, arch: str) -> Target | None:
         return next((target for target in self.targets if target.arch == arch), None)
 
+    def target_for(self, gpu: Gpu) -> Target | None:
+        """The one that this GPU runs."""
+        arch = native((target.arch for target in self.targets), gpu.arch)
+        return self.target(arch) if arch else None
+
     @property
     def unseen(self) -> bool:
         """This runner could not build it, so it is neither sound nor broken here."""
@@ -340,10 +307,7 @@ class Snapshot(Stored):
 
     def native_target(self, measurement: Measurement) -> Target | None:
         """The one that this runner's GPU runs."""
-        if not self.runner.gpu:
-            return None
-        arch = native((target.arch for target in measurement.targets), self.runner.gpu.arch)
-        return measurement.target(arch) if arch else None
+        return measurement.target_for(self.runner.gpu) if self.runner.gpu else None
 
 
 class Match(Record):

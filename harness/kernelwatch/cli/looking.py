@@ -16,27 +16,17 @@ def list_cases(as_json: Json = False) -> None:
 
     from kernelwatch import architectures
     from kernelwatch.project import Project
-    from kernelwatch.records import Failure
-    from kernelwatch.suite.cases import read_suite
-    from kernelwatch.suite.plans import plan_family
+    from kernelwatch.suite.plans import checked_plans
 
     project = Project(Path.cwd())
-    suite = read_suite(project.root)
-    for error in suite.broken.values():
-        raise error
     cases, rows = [], []
-    for family in suite.families:
-        plans = plan_family(project.root, family).cases
-        for case in family.cases:
-            plan = plans[case.id]
-            if isinstance(plan, Failure):
-                raise InputError(f"{plan.message} (for {case.id})", "Correct the workload.")
-            own = case.variant.architectures
-            archs = architectures.watched(project.config.architectures, own, None)
-            shape = plan.geometry
-            cases.append({"case": case.id, "architectures": archs, "geometry": shape})
-            extents = map(_extent, (shape.grid, shape.block)) if shape else ["by launcher"] * 2
-            rows.append([case.id, *extents, " ".join(archs)])
+    for case, plan in checked_plans(project.root):
+        own = case.variant.architectures
+        archs = architectures.watched(project.config.architectures, own, None)
+        shape = plan.geometry
+        cases.append({"case": case.id, "architectures": archs, "geometry": shape})
+        extents = map(_extent, (shape.grid, shape.block)) if shape else ["by launcher"] * 2
+        rows.append([case.id, *extents, " ".join(archs)])
     if as_json:
         print_json({"cases": cases})
     elif rows:

@@ -8,7 +8,8 @@ from kernelwatch.explain.diff import sass_diff
 from kernelwatch.explain.focus import find_focus
 from kernelwatch.explain.pair import Launched, Pair
 from kernelwatch.explain.reading import Reading, ReadSource
-from kernelwatch.records import Cause, Explanation, MixRow, paired
+from kernelwatch.pairing import paired
+from kernelwatch.records import Cause, Explanation, MixRow
 from kernelwatch.sass import classes
 from kernelwatch.sass.mix import LoopMix, Mix
 

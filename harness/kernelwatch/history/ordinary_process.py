@@ -1,10 +1,8 @@
 """The child that imports a user's ordinary asv benchmarks, and with them a commit's code."""
 
-import ctypes
 import importlib
 import json
 import os
-import signal
 import sys
 import traceback
 from typing import Any
@@ -37,8 +35,7 @@ def _forget_peak_memory() -> None:
         if status < 0:
             os.kill(os.getpid(), -status)
         os._exit(status)
-    set_parent_death_signal = 1
-    ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
+    child.die_with_parent()
 
 
 def main() -> None:

@@ -137,8 +137,7 @@ def inputs_of(
         ]
         for family, jobs, future in zip(families, prepared, planning, strict=True):
             plans = future.result()
-            planned = not any(isinstance(each, Failure) for each in plans.cases.values())
-            if planned and all(map(may_compile, jobs)):
+            if plans.sound and all(map(may_compile, jobs)):
                 ready = (job for job in jobs if isinstance(job, Job))
                 found[family.name] = [f"{KERNELS}/{family.name}", *_looked_at(ready, [plans])]
     return found

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from kernelwatch.pipeline.build import Build, build, inputs_of
 from kernelwatch.project import Project
-from kernelwatch.records import Failure
 from kernelwatch.suite.cases import KERNELS, Family, Suite, read_suite
 from kernelwatch.suite.plans import Plans
 from kernelwatch.toolchain.compiler import Compiler
@@ -82,8 +81,7 @@ class Builds:
         kept = {}
         for family in (each for each in built.suite.families if each in suite.families):
             plans = built.plans[family.name]
-            sound = not any(isinstance(each, Failure) for each in plans.cases.values())
             inputs = [f"{KERNELS}/{family.name}", *plans.reads]
-            if sound and not self._project.repository.differs(last, commit, inputs):
+            if plans.sound and not self._project.repository.differs(last, commit, inputs):
                 kept[family.name] = plans
         return kept

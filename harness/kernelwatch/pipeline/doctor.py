@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kernelwatch.config import Config
-from kernelwatch.errors import InputError, KernelwatchError, MachineError
+from kernelwatch.errors import KernelwatchError, MachineError
 from kernelwatch.gpu import sanitizer
 from kernelwatch.history.store import Store
 from kernelwatch.pipeline.build import Build, build
@@ -17,13 +17,12 @@ from kernelwatch.pipeline.on_gpu import OnGpu
 from kernelwatch.pipeline.runner import Identity, identify, open_compiler
 from kernelwatch.pipeline.scaffold import asv_settings_to_add, copy_template
 from kernelwatch.project import Project, cache_folder
-from kernelwatch.records import Failure, Health
+from kernelwatch.records import Health
 from kernelwatch.report.checks import Check, Noise
 from kernelwatch.report.runner import disturbance, gpu_state
 from kernelwatch.report.summary import near
 from kernelwatch.report.wording import counted
-from kernelwatch.suite.cases import read_suite
-from kernelwatch.suite.plans import plan_family
+from kernelwatch.suite.plans import checked_plans
 from kernelwatch.toolchain.compiler import Compiler
 from kernelwatch.toolchain.locate import INSTALL, find_installation
 from kernelwatch.tracker.local import LocalTracker
@@ -90,15 +89,8 @@ class Doctor:
         return project
 
     def _kernels(self, project: Project) -> None:
-        suite = read_suite(project.root)
-        for error in suite.broken.values():
-            raise error
-        for family in suite.families:
-            for case, plan in plan_family(project.root, family).cases.items():
-                if isinstance(plan, Failure):
-                    raise InputError(f"{plan.message} (for {case})", "Correct the workload.")
-        mend = "" if suite.cases else "`kernelwatch init` writes an example."
-        self._say(counted(len(suite.cases), "case"), mend)
+        count = len(checked_plans(project.root))
+        self._say(counted(count, "case"), "" if count else "`kernelwatch init` writes an example.")
 
     def _asv(self, project: Project) -> None:
         if not (project.root / "asv.conf.json").exists():

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from kernelwatch import architectures
 from kernelwatch.config import Config
 from kernelwatch.errors import MachineError
 from kernelwatch.gpu.device import Device
@@ -85,20 +84,16 @@ class OnGpu:
 
     def fingerprint(self, measurement: Measurement) -> str | None:
         """Of the code that this GPU runs."""
-        arch = self._native(measurement)
-        target = measurement.target(arch) if arch else None
+        target = measurement.target_for(self._device.gpu)
         return target.fingerprint if target else None
-
-    def _native(self, measurement: Measurement) -> str | None:
-        return architectures.native((each.arch for each in measurement.targets), self._arch)
 
     def _timed(self, gpu: Supervisor, built: Build, case: Case, commit: str) -> Measurement:
         measurement = built.measurements[case.id]
         if not measurement.targets:
             return measurement
-        if not (arch := self._native(measurement)):
+        if not (target := measurement.target_for(self._device.gpu)):
             return measurement.model_copy(update={"skipped": f"it is not for {self._arch}"})
-        if not (code := self.fingerprint(measurement)):
+        if not (code := target.fingerprint):
             return measurement
         if code not in self._trials:
             outcome = gpu.time(case.arguments, built.sides[code])
@@ -106,7 +101,7 @@ class OnGpu:
                 log.warning("  %s was not timed: %s", case.id, outcome.skipped)
                 return measurement.model_copy(update={"skipped": outcome.skipped})
             trial = self._trials[code] = Trial(
-                arch=arch,
+                arch=target.arch,
                 commit=commit,
                 samples_ns=outcome.samples_ns,
                 driver_registers=outcome.registers,

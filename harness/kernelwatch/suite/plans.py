@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelwatch.child import Child, ChildDiedError, Message
+from kernelwatch.errors import InputError
 from kernelwatch.records import Failure, Geometry, Work, digest
-from kernelwatch.suite.cases import Family
+from kernelwatch.suite.cases import Case, Family, read_suite
 
 TIME_LIMIT = 120.0
 
@@ -32,6 +33,10 @@ class Plan:
 class Plans:
     cases: dict[str, Plan | Failure]
     reads: tuple[str, ...]  # files and folders of the tree that the workload looked at
+
+    @property
+    def sound(self) -> bool:
+        return not any(isinstance(each, Failure) for each in self.cases.values())
 
 
 def _ask(tree: Path, request: Message, time_limit: float) -> Message:
@@ -67,6 +72,22 @@ def plan_family(
         for case, each in answer["cases"].items()
     }
     return Plans(cases, tuple(answer["reads"]))
+
+
+def checked_plans(tree: Path) -> list[tuple[Case, Plan]]:
+    """Every case of a tree. Raises InputError at the first broken manifest or workload."""
+    suite = read_suite(tree)
+    for error in suite.broken.values():
+        raise error
+    checked = []
+    for family in suite.families:
+        plans = plan_family(tree, family).cases
+        for case in family.cases:
+            plan = plans[case.id]
+            if isinstance(plan, Failure):
+                raise InputError(f"{plan.message} (for {case.id})", "Correct the workload.")
+            checked.append((case, plan))
+    return checked
 
 
 def _plan(described: Message, workload: object) -> Plan | Failure:

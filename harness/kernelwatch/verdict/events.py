@@ -7,7 +7,8 @@ from functools import partial
 from statistics import median
 
 from kernelwatch.config import Config
-from kernelwatch.records import Event, Measurement, Snapshot, paired
+from kernelwatch.pairing import paired
+from kernelwatch.records import Event, Measurement, Snapshot
 
 REMEMBERED_RUNS = 10
 MARGIN = 2  # times the threshold, since timings taken apart are noisier than a rematch

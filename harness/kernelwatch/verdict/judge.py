@@ -54,12 +54,10 @@ def judge(
         timeline = Timeline(line, snapshots[runner])
         matches = latest_matches(rematches.get(runner, ()))
         compiled, timed = timeline.compiled_series(), timeline.timed_series()
-        vague = {
-            (c.after.commit, c.case) for c in changes_in(compiled) if runners.is_seen_closer(c)
-        }
-        changes += (c for c in changes_in(compiled) if (c.after.commit, c.case) not in vague)
-        changes += changes_in(timed)
-        comparable = (each for each in changes_in(timed) if not each.is_new_level)
+        built, run = changes_in(compiled), changes_in(timed)
+        vague = {(c.after.commit, c.case) for c in built if runners.is_seen_closer(c)}
+        changes += [*(c for c in built if (c.after.commit, c.case) not in vague), *run]
+        comparable = (each for each in run if not each.is_new_level)
         owes = [each for each in comparable if each.fingerprints not in matches]
         owed += (each for each in owes if not runners.skipped_in(each))  # nobody waits for a gap
         # Until its rematch is in, a rise in registers may yet prove a trade-off.

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kernelwatch.config import Config, Thresholds
-from kernelwatch.records import Finding, Kernel, Metric, Verdict, finding_key, paired
+from kernelwatch.pairing import paired
+from kernelwatch.records import Finding, Kernel, Metric, Verdict, finding_key
 from kernelwatch.sass.occupancy import register_steps
 from kernelwatch.verdict.timeline import Change, Series
 

@@ -2,7 +2,7 @@ from collections import namedtuple
 
 import pytest
 
-from kernelwatch.records import paired
+from kernelwatch.pairing import paired
 
 Kernel = namedtuple("Kernel", "name registers")
 
