@@ -7,7 +7,7 @@ import pytest
 from kernelwatch.gpu.sampling import play_rounds, take_samples
 
 
-@pytest.mark.parametrize(("nanoseconds", "count"), [(10_000, 60), (50_000_000, 20), (10**10, 8)])
+@pytest.mark.parametrize(("nanoseconds", "count"), [(10_000, 60), (1_000_000, 25), (10**10, 8)])
 def test_long_kernels_get_fewer_samples(nanoseconds, count):
     assert take_samples(lambda side: nanoseconds) == [nanoseconds] * count
 

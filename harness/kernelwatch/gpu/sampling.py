@@ -13,9 +13,9 @@ BASELINE_ROUNDS = 5
 _LEAST_SAMPLES = 8
 _MOST_WARM_UPS = 32
 _MOST_QUARTETS = 8
-_TIMING_BUDGET_NS = 1e9
+_TIMING_BUDGET_NS = 25e6
 _ROUND_BUDGET_NS = 40e6
-_WARM_UP_NS = 20e6
+_WARM_UP_NS = 10e6
 
 
 def _fitting(budget_ns: float, each_ns: float, least: int, most: int) -> int:
@@ -25,7 +25,7 @@ def _fitting(budget_ns: float, each_ns: float, least: int, most: int) -> int:
 def warm_up(time: TimeSide, sides: Sequence[int]) -> int:
     """Brings the clocks up, and returns about how long one launch of every side takes."""
     once = sum(map(time, sides))
-    for _ in range(_fitting(_WARM_UP_NS, once, 0, _MOST_WARM_UPS)):
+    for _ in range(_fitting(_WARM_UP_NS, once, 0, _MOST_WARM_UPS // len(sides))):
         once = sum(map(time, sides))
     return once
 
