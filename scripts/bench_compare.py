@@ -1,8 +1,8 @@
 """How long `kernelwatch compare HEAD` takes after an edit, beside stock `asv continuous`.
 
-It works in a clone of this repository that also has `init`'s example, on two cores, and on the GPU
-if there is one. HEAD is in the compile cache; each edit is new, so it is compiled. Run it with
-.venv/bin/python.
+It works in a clone of this repository that also has `init`'s example, and on the GPU if there is
+one. HEAD is in the compile cache; each edit is new, so it is compiled. Run it with
+.venv/bin/python, under `taskset` for fewer cores.
 """
 
 import os
@@ -12,10 +12,13 @@ from statistics import median
 from tabulate import tabulate
 
 from kernelwatch.git import git
+from kernelwatch.pipeline.build import build
+from kernelwatch.pipeline.runner import open_compiler
 from kernelwatch.pipeline.scaffold import copy_template
+from kernelwatch.project import Project
 from workbench import commit_all, edit_kernel, scratch_clone, seconds
 
-REPEATS = 5
+REPEATS = 3
 ONE_VARIANT = ("--case", "transpose/path=shared,tile=swizzled")
 
 
@@ -30,12 +33,11 @@ def compare_after(clone: Path, family: str | None, *options: str) -> float:
 
 
 def main() -> None:
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     os.environ.pop("KERNELWATCH_RUNNER", None)
     with scratch_clone() as clone:
         copy_template("example", clone)
         commit_all(clone)
-        seconds(clone, "kernelwatch", "run", "HEAD..HEAD")
+        build(clone, open_compiler(Project(clone), None), Project(clone).config.architectures, None)
         rows = [
             ("no edit", compare_after(clone, None)),
             ("scale.cu: 2 variants, 6 cubins", compare_after(clone, "scale")),

@@ -1,7 +1,7 @@
 """Our timer beside nvbench's and Triton's `do_bench`, on the same kernels, in fresh processes.
 
 It needs a GPU, and `cuda-bench`, `triton` and `torch` beside kernelwatch. Every timer has its
-default settings. Run it with .venv/bin/python.
+default settings, and in a process all three run on the same buffers. Run it with .venv/bin/python.
 """
 
 import json
@@ -63,7 +63,7 @@ def by_nvbench(launchers: Sequence[Launcher]) -> list[Reading]:
     return [(value(s, "time/gpu/median") * 1e6, value(s, "walltime") * 1e3) for s in states]
 
 
-def in_this_process(timer: str, job: dict[str, Any]) -> list[Reading]:
+def in_this_process(job: dict[str, Any]) -> dict[str, list[Reading]]:
     from kernelwatch.gpu.buffers import Arguments
     from kernelwatch.gpu.players import Players
     from kernelwatch.gpu.timer import Timer
@@ -75,13 +75,11 @@ def in_this_process(timer: str, job: dict[str, Any]) -> list[Reading]:
         arguments.reset()
         loaded.append(players := Players(ours, arguments, [case["side"]], lambda _: None))
         players.load([0])
-    if timer == "kernelwatch":
-        return [_timed(partial(_by_us, each.time)) for each in loaded]
     launchers = [partial(each.kernel(0).launch, each.arguments.values) for each in loaded]
-    if timer == "nvbench":
-        return by_nvbench(launchers)
+    readings = {"kernelwatch": [_timed(partial(_by_us, each.time)) for each in loaded]}
     by_do_bench(launchers[0])  # its first call starts PyTorch
-    return [_timed(partial(by_do_bench, each)) for each in launchers]
+    readings["do_bench"] = [_timed(partial(by_do_bench, each)) for each in launchers]
+    return readings | {"nvbench": by_nvbench(launchers)}  # last, since it may reset the device
 
 
 def _by_us(time_side: Callable[[int], int]) -> float:
@@ -97,12 +95,13 @@ def main() -> None:
     ]
     job = json.dumps({"gate": str(gpu.gate), "cases": wanted})
     readings: dict[tuple[int, str], list[Reading]] = defaultdict(list)
-    for timer in ("kernelwatch", "nvbench", "do_bench") * PROCESSES:
-        command = [sys.executable, __file__, timer, job]
-        said = subprocess.check_output(command, cwd=ROOT, text=True)
-        (line,) = (each for each in said.splitlines() if each.startswith("[["))
-        for at, reading in enumerate(json.loads(line)):
-            readings[at, timer].append(reading)
+    for _ in range(PROCESSES):
+        said = subprocess.check_output([sys.executable, __file__, job], cwd=ROOT, text=True)
+        (line,) = (each for each in said.splitlines() if each.startswith("{"))
+        print(line, file=sys.stderr, flush=True)
+        for timer, own in json.loads(line).items():
+            for at, reading in enumerate(own):
+                readings[at, timer].append(reading)
     rows = []
     for (at, timer), own in sorted(readings.items()):
         times, costs = zip(*own, strict=True)
@@ -110,12 +109,12 @@ def main() -> None:
         off = f"{middle - theirs:+.2f} µs, {middle / theirs - 1:+.2%}"
         spread = f"{(max(times) - min(times)) / middle:.2%}"
         rows.append([cases[at].label, timer, f"{middle:.2f}", off, spread, round(median(costs))])
-    print(f"{device.gpu.model}, {PROCESSES} processes for each timer\n")
+    print(f"{device.gpu.model}, {PROCESSES} processes\n")
     print(tabulate(rows, ["case", "timer", "µs", "from nvbench", "range", "GPU ms"]))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        print(f"\n{json.dumps(in_this_process(sys.argv[1], json.loads(sys.argv[2])))}")
+    if len(sys.argv) == 2:
+        print(f"\n{json.dumps(in_this_process(json.loads(sys.argv[1])))}", flush=True)
     else:
         main()
