@@ -5,6 +5,7 @@ import pytest
 from kernelwatch.gpu.library import LoadedLibrary
 from kernelwatch.pipeline.compare import compare, compare_variants
 from kernelwatch.pipeline.doctor import Doctor
+from kernelwatch.pipeline.nightly import nightly
 from kernelwatch.project import Project
 from kernelwatch.report.checks import checks_text
 from kernelwatch.report.comparison import comparison_markdown, comparison_text
@@ -44,13 +45,24 @@ def test_compare_checks_times_and_rematches_on_one_set_of_buffers(repo, copying,
     assert slower.interval[0] < 0.8 < slower.interval[1] < 0.805
     assert "; 16 rounds, control " in slower.detail
     assert slower.causes[0] == "the launch changed: grid 1x1x4 -> 1x1x5"
-    assert len(found.after.measurements[0].trial.samples_ns) == 60
+    assert len(found.after.measurements[0].trial.samples_ns) in (49, 50)  # they last 25 ms
     assert (tmp_path / "references").read_text() == "\n"
     low, high = slower.interval
     assert f"  {low - 1:+.2%} to {high - 1:+.2%}  REGRESSION: throughput" in comparison_text(found)
     assert f"| {low - 1:+.2%} to {high - 1:+.2%} | REGRESSION: throughput |" in (
         comparison_markdown(found)
     )
+
+
+def test_cases_with_the_same_launch_share_one_run_of_the_reference(repo, copying, tmp_path):
+    unrolled = "  unroll: {1: {defines: {N: 1}}, 2: {defines: {N: 2}}, 3: {defines: {N: 3}}}\n"
+    files = copying(manifest=f"axes:\n{unrolled}  layers: {{1: {{}}, 2: {{}}}}")
+    files["kernels/total/total.cu"] = COPY.replace("*out = *in", "out[N] = in[N]")
+    commit = repo.commit("a", files)
+    nightly(Project(repo.root))
+    times = [each.trial.nanoseconds for each in repo.snapshot(commit).measurements]
+    assert sorted(times) == pytest.approx([1e5] * 3 + [2e5] * 3, rel=0.002)
+    assert (tmp_path / "references").read_text() == "\n" * 2
 
 
 def test_a_wrong_result_is_never_rematched(repo, copying):

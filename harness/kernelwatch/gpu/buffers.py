@@ -20,6 +20,8 @@ class _OnDevice:
         self._lead = GUARD_BYTES + buffer.offset * buffer.dtype.itemsize
         self._whole = self._allocate(self._lead + buffer.nbytes + GUARD_BYTES)
         self.pointer = self._whole + self._lead
+        # Kept, because faulting in new pages takes longer than the copy.
+        self._on_host = np.empty(self._lead + buffer.nbytes + GUARD_BYTES, np.uint8)
         self._pristine = self._allocate(buffer.nbytes) if buffer.is_restored else None
         if self._pristine is not None:
             self._pristine.copy_from_host(self.initial.ctypes.data, buffer.nbytes)
@@ -38,8 +40,7 @@ class _OnDevice:
 
     def read(self) -> Array:
         """Raises WrongResultError if the kernel wrote where it must not."""
-        end = self._lead + self.buffer.nbytes
-        whole = np.empty(end + GUARD_BYTES, np.uint8)
+        whole, end = self._on_host, self._lead + self.buffer.nbytes
         self._whole.copy_to_host(whole.ctypes.data, whole.size)
         for side, band in (("before", whole[: self._lead]), ("past", whole[end:])):
             if count := np.count_nonzero(band != _GUARD):
@@ -55,7 +56,7 @@ class _OnDevice:
 
 
 class Arguments:
-    """Made once for a case, so both sides of a rematch get the same addresses and data."""
+    """Made once for a launch, so both sides of a rematch get the same addresses and data."""
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch

@@ -36,7 +36,7 @@ class Worker:
         self._monitor = Monitor(gpu_uuid)
         self._send = send
         self._workload: Workload | None = None
-        self._last: tuple[Message, Arguments] | None = None
+        self._last: tuple[str, Arguments] | None = None
 
     def serve(self, request: Message) -> Message:
         from cupy import cuda
@@ -82,11 +82,11 @@ class Worker:
         """Filling them and running the reference take longer than a timing, so the last stay."""
         from kernelwatch.gpu.buffers import Arguments
 
-        if not self._last or self._last[0] != request["arguments"]:
+        self._workload = self._workload or Workload(request["workload"])
+        taken = repr(self._workload.taken(request["arguments"]))  # as text, since 1 == 1.0 == True
+        if not self._last or self._last[0] != taken:
             self._last = None  # to free their memory first
-            self._workload = self._workload or Workload(request["workload"])
-            launch = self._workload.launch(request["arguments"])
-            self._last = request["arguments"], Arguments(launch)
+            self._last = taken, Arguments(self._workload.launch(request["arguments"]))
         return self._last[1]
 
     def _time(self, players: "Players") -> Message:

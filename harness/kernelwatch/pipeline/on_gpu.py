@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from kernelwatch.config import Config
@@ -42,7 +43,7 @@ class OnGpu:
         timed = {}
         for family in built.suite.families:
             with self.supervisor(tree, family) as gpu:
-                for case in family.cases:
+                for case in _alike_together(family, built):
                     if cases is None or case.id in cases:
                         timed[case.id] = new = self._timed(gpu, built, case, commit)
                         if rival and (change := self._change(rival, new)):
@@ -59,11 +60,10 @@ class OnGpu:
         among: int,
     ) -> list[Match]:
         for family in newer.suite.families:
-            cases = {case.id: case for case in family.cases}
             with self.supervisor(tree, family) as gpu:
-                for change in changes:
-                    if change[0] in cases and all(each in sides for each in change[1:]):
-                        self._play(gpu, cases[change[0]], change, sides, among)
+                for case, change in product(_alike_together(family, newer), changes):
+                    if change[0] == case.id and all(each in sides for each in change[1:]):
+                        self._play(gpu, case, change, sides, among)
         stale = Outcome(skipped="the commits no longer build to the same code")
         return [self._matches.get(each) or as_match(each, stale, among) for each in changes]
 
@@ -121,6 +121,15 @@ class OnGpu:
                 f"The timer's own kernel does not compile: {binary.message}", INSTALL
             )
         return binary.path
+
+
+def _alike_together(family: Family, built: Build) -> list[Case]:
+    """So that the worker keeps its buffers, and the reference's result, from case to case."""
+    groups: dict[str | None, list[Case]] = {}
+    for case in family.cases:
+        plan = built.plans[family.name].cases[case.id]
+        groups.setdefault(None if isinstance(plan, Failure) else plan.fingerprint, []).append(case)
+    return [case for group in groups.values() for case in group]
 
 
 def as_match(change: Changed, outcome: Outcome, among: int) -> Match:

@@ -25,11 +25,14 @@ class Workload:
             raise TypeError("it defines no function launch()")
         self._launch: Callable[..., Any] = module.launch
 
-    def launch(self, arguments: Mapping[str, object]) -> Launch:
+    def taken(self, arguments: Mapping[str, object]) -> dict[str, object]:
+        """Those that its launch() asks for. Cases that agree in them have the same Launch."""
         wanted = inspect.signature(self._launch).parameters
-        if not any(each.kind is each.VAR_KEYWORD for each in wanted.values()):
-            arguments = {name: value for name, value in arguments.items() if name in wanted}
-        launch = self._launch(**arguments)
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
+        return {name: value for name, value in arguments.items() if takes_all or name in wanted}
+
+    def launch(self, arguments: Mapping[str, object]) -> Launch:
+        launch = self._launch(**self.taken(arguments))
         if not isinstance(launch, Launch):
             raise TypeError(f"launch() returned {type(launch).__name__}, not a kernelwatch.Launch")
         return launch
