@@ -20,10 +20,12 @@ class MadeUp:
 
     def __init__(self, slowdown=1, ns=100_000, noise=0.005, placement=0, drift=0, bias=None):
         self.random, self.seconds, self.launches = random.Random(1), 0.0, []
+        self.loads = 0
         self.factors = {BEFORE: 1, AFTER: slowdown, CONTROL: 1} | (bias or {})
         self.ns, self.noise, self.placement, self.drift = ns, noise, placement, drift
 
     def load(self, order):
+        self.loads += 1
         self.places = {side: self.random.gauss(1, self.placement) for side in order}
 
     def time(self, side):
@@ -68,9 +70,23 @@ def test_it_samples_until_the_answer_is_clear_or_the_budget_ends():
 def test_more_cases_need_more_rounds_even_past_the_budget():
     slow = MadeUp(1.5, ns=1e9)
     match = slow.match(among=500)
-    assert len(match.rounds) in LOOKS[1:3] and match.estimate.high < 1
+    assert len(match.rounds) == 23 and match.estimate.high < 1
     assert len(slow.launches) == 3 + 6 * len(match.rounds), "a slow kernel gets one pass a round"
     assert slow.match(readings(then=Reading(other_processes=1))).health.repeated == 0
+
+
+@pytest.mark.parametrize(("among", "rounds"), [(5, 16), (6, 17), (76, 20), (2000, 36)])
+def test_a_clear_case_stops_as_soon_as_it_has_an_interval(among, rounds):
+    assert len(MadeUp(1.5).match(among=among).rounds) == rounds
+
+
+@pytest.mark.parametrize(
+    ("ns", "least", "loads"), [(7_000, 0.01, 17), (100_000, 0.01, 1), (100_000, 0.002, 17)]
+)
+def test_code_is_loaded_for_each_round_where_its_place_could_matter(ns, least, loads):
+    gpu = MadeUp(1.5, ns=ns)
+    gpu.match(least=least)
+    assert gpu.loads == loads
 
 
 @pytest.mark.parametrize("ns", [100_000, 10_000_000])
@@ -114,6 +130,11 @@ def test_a_gpu_that_is_never_calm_says_so_and_must_show_more():
     assert match_verdict(match, Config()) == "slower"
     narrow = [MadeUp(1.0103).match(each) for each in (readings(), shared)]
     assert [match_verdict(each, Config()) for each in narrow] == ["slower", "inconclusive"]
+
+
+def test_repeats_leave_most_of_the_budget_to_the_rounds_that_count():
+    match = MadeUp(1.2, ns=12_000_000, noise=0).match(readings(then=Reading(other_processes=1)))
+    assert (match.health.repeated, match.health.disturbed) == (3, True)
 
 
 def test_without_nvml_there_is_no_health_to_report():

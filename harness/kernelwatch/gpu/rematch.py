@@ -9,14 +9,18 @@ from kernelwatch.gpu.health import Reading, Watch
 from kernelwatch.gpu.sampling import warm_up
 from kernelwatch.records import Health, Record, middle_mean
 from kernelwatch.stats.interval import estimate
-from kernelwatch.stats.stopping import LOOKS, Goal, may_stop
+from kernelwatch.stats.stopping import Goal, may_stop
 
 SIDES = BEFORE, AFTER, CONTROL = 0, 1, 2  # the control is a second copy of BEFORE
 MOST_REPEATS = 12
 _ORDERS = tuple(permutations(SIDES))
 _MOST_PASSES = 6
 _ROUND_SECONDS = 0.012
-_RELOAD_UNDER_NS = 1e6
+_SEVERAL_PASSES_UNDER_NS = 1e6
+_REPEATS_SHARE = 0.1  # of the budget
+# Where code lies moves its time by tens of nanoseconds, so rounds on one load share a bias. Loading
+# can take 15 ms, so each round loads afresh only where the threshold comes to less than this.
+_RELOAD_UNDER_NS = 500
 
 
 class Players(Protocol):
@@ -41,24 +45,33 @@ def play(
 ) -> Played:
     """Rounds, until the answer is clear or the budget is spent."""
     players.load(SIDES)
-    is_short = warm_up(players.time, SIDES) < len(SIDES) * _RELOAD_UNDER_NS
+    each_ns = warm_up(players.time, SIDES) / len(SIDES)
     start, passes = clock(), 1
-    if is_short:  # by the host's clock, since on a shared GPU the wait outlasts the launch
-        _launch(players, 1, 0)
+    if each_ns < _SEVERAL_PASSES_UNDER_NS:
+        _launch(players, 1, 0)  # by the host's clock: on a shared GPU the wait outlasts the launch
         passes = max(1, min(_MOST_PASSES, int(_ROUND_SECONDS / (clock() - start))))
     watch = Watch(read, MOST_REPEATS)
+    began = lost = 0.0
 
     def play_round() -> list[float]:
-        turn = len(rounds)
-        if is_short:  # where code lies moves its time, so rounds on one load would share a bias
+        nonlocal began
+        turn, began = len(rounds), clock()
+        if each_ns * goal.threshold(each_ns) < _RELOAD_UNDER_NS:
             players.load(_ORDERS[turn % len(_ORDERS)])
         return _launch(players, passes, turn + turn // len(_ORDERS))
 
+    def may_repeat() -> bool:
+        """What lasts will not be waited out, and the rounds that count need the time."""
+        nonlocal lost
+        has_time = clock() - start < goal.seconds and lost < _REPEATS_SHARE * goal.seconds
+        lost += clock() - began
+        return has_time
+
     rounds: list[tuple[float, float]] = []
     control: list[float] = []
-    for look in LOOKS:
+    for look in goal.looks:
         while len(rounds) < look:
-            before, after, same = watch.calm(play_round, lambda: clock() - start < goal.seconds)
+            before, after, same = watch.calm(play_round, may_repeat)
             rounds.append((before, after))
             control.append(same)
         if may_stop(estimate(rounds, control, goal.intervals), goal, clock() - start):

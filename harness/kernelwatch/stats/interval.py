@@ -37,6 +37,11 @@ def estimate(rounds: Rounds, control: Sequence[float] = (), intervals: int = 1) 
     return Estimate(median(ratios), low / slack, high * slack, median(befores), same, dropped or 0)
 
 
+def fewest_rounds(intervals: int) -> int:
+    """With fewer, even their whole range is too risky an interval."""
+    return math.ceil(math.log2(2 * intervals / (1 - CONFIDENCE)))
+
+
 @cache
 def _droppable(count: int, risk: float) -> int | None:
     """How many values can be left out at each end. None if even the whole range is too risky."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kernelwatch.stats.interval import Estimate
+from kernelwatch.stats.interval import Estimate, fewest_rounds
 
 SHORT_NS = 50_000
 LOOKS = (16, 24, 36, 54, 81, 120)  # the numbers of rounds at which it may stop
@@ -21,6 +21,12 @@ class Goal:
     def intervals(self) -> int:
         """Each look at each case is a chance to be wrong."""
         return self.among * len(LOOKS)
+
+    @property
+    def looks(self) -> tuple[int, ...]:
+        """The first is put off until there are rounds enough for any interval."""
+        first = min(max(LOOKS[0], fewest_rounds(self.intervals)), LOOKS[1])
+        return (first, *LOOKS[1:])
 
     def threshold(self, nanoseconds: float) -> float:
         return self.least_if_short if nanoseconds < SHORT_NS else self.least
