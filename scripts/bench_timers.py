@@ -19,19 +19,22 @@ from typing import Any
 
 from tabulate import tabulate
 
+from kernelwatch.gpu.nvml import Monitor
 from kernelwatch.gpu.sampling import take_samples
 from kernelwatch.gpu.supervisor import described
 from kernelwatch.suite.workload import Workload
 from workbench import ROOT, SIX, ready, require_gpu
 
 PROCESSES = 6
-Reading = tuple[float, float]  # the median in µs, and the milliseconds that measuring it took
+SUSTAINED_SECONDS = 0.7  # about as long as nvbench keeps a long kernel running
+# The median in µs, the milliseconds that measuring it took, and the SM clock in MHz.
+Reading = tuple[float, float, float]
 Launcher = Callable[[Any], None]  # given a CuPy stream
 
 
-def _timed(measure: Callable[[], float]) -> Reading:
+def _timed(measure: Callable[[], float], monitor: Monitor) -> Reading:
     start = time.perf_counter()
-    return measure(), (time.perf_counter() - start) * 1e3
+    return measure(), (time.perf_counter() - start) * 1e3, monitor.read().sm_mhz or 0
 
 
 def by_do_bench(launch: Launcher) -> float:
@@ -60,7 +63,14 @@ def by_nvbench(launchers: Sequence[Launcher]) -> list[Reading]:
         (summary,) = (each for each in state["summaries"] if each["tag"] == f"nv/cold/{tag}")
         return next(float(each["value"]) for each in summary["data"] if each["name"] == "value")
 
-    return [(value(s, "time/gpu/median") * 1e6, value(s, "walltime") * 1e3) for s in states]
+    return [
+        (
+            value(each, "time/gpu/median") * 1e6,
+            value(each, "walltime") * 1e3,
+            value(each, "sm_clock_rate/mean") / 1e6,
+        )
+        for each in states
+    ]
 
 
 def in_this_process(job: dict[str, Any]) -> dict[str, list[Reading]]:
@@ -76,14 +86,24 @@ def in_this_process(job: dict[str, Any]) -> dict[str, list[Reading]]:
         loaded.append(players := Players(ours, arguments, [case["side"]], lambda _: None))
         players.load([0])
     launchers = [partial(each.kernel(0).launch, each.arguments.values) for each in loaded]
-    readings = {"kernelwatch": [_timed(partial(_by_us, each.time)) for each in loaded]}
+    timed = partial(_timed, monitor=Monitor(job["uuid"]))
+    readings = {"kernelwatch": [timed(partial(_by_us, each.time)) for each in loaded]}
     by_do_bench(launchers[0])  # its first call starts PyTorch
-    readings["do_bench"] = [_timed(partial(by_do_bench, each)) for each in launchers]
+    readings["do_bench"] = [timed(partial(by_do_bench, each)) for each in launchers]
+    readings["kernelwatch, sustained"] = [timed(partial(_sustained, each.time)) for each in loaded]
     return readings | {"nvbench": by_nvbench(launchers)}  # last, since it may reset the device
 
 
 def _by_us(time_side: Callable[[int], int]) -> float:
     return median(take_samples(time_side)) / 1e3
+
+
+def _sustained(time_side: Callable[[int], int]) -> float:
+    """Not what kernelwatch does: it tells the timer's own error from the power cap's doing."""
+    end, samples = time.perf_counter() + SUSTAINED_SECONDS, []
+    while time.perf_counter() < end:
+        samples.append(time_side(0))
+    return median(samples) / 1e3
 
 
 def main() -> None:
@@ -93,7 +113,7 @@ def main() -> None:
         {"workload": c.family.workload, "arguments": c.case.arguments, "side": described(c.side)}
         for c in cases
     ]
-    job = json.dumps({"gate": str(gpu.gate), "cases": wanted})
+    job = json.dumps({"gate": str(gpu.gate), "uuid": device.uuid, "cases": wanted})
     readings: dict[tuple[int, str], list[Reading]] = defaultdict(list)
     for _ in range(PROCESSES):
         said = subprocess.check_output([sys.executable, __file__, job], cwd=ROOT, text=True)
@@ -104,13 +124,14 @@ def main() -> None:
                 readings[at, timer].append(reading)
     rows = []
     for (at, timer), own in sorted(readings.items()):
-        times, costs = zip(*own, strict=True)
+        times, costs, clocks = zip(*own, strict=True)
         middle, theirs = median(times), median(each[0] for each in readings[at, "nvbench"])
         off = f"{middle - theirs:+.2f} µs, {middle / theirs - 1:+.2%}"
         spread = f"{(max(times) - min(times)) / middle:.2%}"
-        rows.append([cases[at].label, timer, f"{middle:.2f}", off, spread, round(median(costs))])
+        more = (round(median(each)) for each in (costs, clocks))
+        rows.append([cases[at].label, timer, f"{middle:.2f}", off, spread, *more])
     print(f"{device.gpu.model}, {PROCESSES} processes\n")
-    print(tabulate(rows, ["case", "timer", "µs", "from nvbench", "range", "GPU ms"]))
+    print(tabulate(rows, ["case", "timer", "µs", "from nvbench", "range", "GPU ms", "MHz"]))
 
 
 if __name__ == "__main__":

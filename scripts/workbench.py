@@ -24,8 +24,8 @@ _COPY = "copy/asserts=off,copy=vector128,cutlass=4.2,input=aligned"
 _TF32 = "gemm_tf32/asserts=off,fragments=handwritten,index=32,loads=async,tile=swizzled"
 # Short and long, bound by memory and by arithmetic, and one with a launcher.
 SIX = (
-    f"{_COPY}/small",
     f"{_COPY}/large",
+    "transpose/path=shared,tile=swizzled/small",
     "transpose/path=shared,tile=swizzled/large",
     f"{_TF32}/small",
     f"{_TF32}/large",
