@@ -3,6 +3,7 @@
 import pytest
 
 from kernelwatch.gpu.library import LoadedLibrary
+from kernelwatch.gpu.standby import Standby
 from kernelwatch.pipeline.compare import compare, compare_variants
 from kernelwatch.pipeline.doctor import Doctor
 from kernelwatch.pipeline.nightly import nightly
@@ -63,6 +64,15 @@ def test_cases_with_the_same_launch_share_one_run_of_the_reference(repo, copying
     times = [each.trial.nanoseconds for each in repo.snapshot(commit).measurements]
     assert sorted(times) == pytest.approx([1e5] * 3 + [2e5] * 3, rel=0.002)
     assert (tmp_path / "references").read_text() == "\n" * 2
+
+
+def test_a_standby_worker_is_replaced_when_taken_and_ends_with_its_owner():
+    standby = Standby()
+    with standby.take() as taken:
+        waiting = standby._child._process
+        assert (taken._process.poll(), waiting.poll()) == (None, None)
+        del standby
+        assert (taken._process.poll(), waiting.poll()) == (None, -9)
 
 
 def test_a_wrong_result_is_never_rematched(repo, copying):

@@ -54,7 +54,8 @@ class StandIn(contextlib.AbstractContextManager):
 def gpu(monkeypatch):
     stand_in = StandIn()
     monkeypatch.setattr(runner, "find_device", lambda: Device(GPU.gpu, "made-up"))
-    monkeypatch.setattr(on_gpu, "Supervisor", lambda *_: stand_in)
+    monkeypatch.setattr(on_gpu, "Supervisor", lambda *_, standby: stand_in)
+    monkeypatch.setattr(on_gpu, "Standby", lambda: None)
     return stand_in
 
 

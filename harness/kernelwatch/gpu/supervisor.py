@@ -12,6 +12,7 @@ from kernelwatch.child import Child, ChildDiedError, Message
 from kernelwatch.errors import MachineError
 from kernelwatch.gpu import sanitizer
 from kernelwatch.gpu.rematch import Played
+from kernelwatch.gpu.standby import WORKER, Standby
 from kernelwatch.records import Baseline, Failure, Geometry, Health
 from kernelwatch.stats.stopping import Goal
 
@@ -68,10 +69,12 @@ class Supervisor:
         gate: Path,
         tree: Path,
         workload: str,
-        worker: str = "kernelwatch.gpu.worker",
+        worker: str = WORKER,
+        standby: Standby | None = None,
     ) -> None:
         lock = LOCKS / f"kernelwatch-gpu-{gpu_uuid}.lock"
         self._setup = {"lock": str(lock), "gate": str(gate), "uuid": gpu_uuid}
+        self._setup["tree"], self._standby = str(tree.absolute()), standby
         self._tree, self._workload, self._module = tree, workload, worker
         self._child: Child | None = None
 
@@ -145,7 +148,8 @@ class Supervisor:
         return [timing]
 
     def _start(self, under: Sequence[str] = ()) -> Child:
-        child = self._child = Child(self._module, self._tree, under)
+        standby = None if under else self._standby
+        child = self._child = standby.take() if standby else Child(self._module, self._tree, under)
         child.send(self._setup)
         answer = self._await(child)
         if "ready" not in answer:

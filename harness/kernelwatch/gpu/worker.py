@@ -4,8 +4,11 @@ Before each step it tells the supervisor how long that step may take, so that a 
 stopped at its own time limit and a slow reference is not mistaken for one.
 """
 
+import contextlib
+import os
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -123,8 +126,11 @@ class Worker:
 
 def main() -> None:
     receive, send = connect()
+    with contextlib.suppress(Exception):  # Worker() meets it again, when it can be reported
+        import_module("kernelwatch.gpu.players")  # and so CuPy, while on standby
     setup = receive()
     try:
+        os.chdir(setup["tree"])
         # Held by this process, so it is free exactly when the CUDA context is gone.
         lock = FileLock(setup["lock"], mode=0o666)
         try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelwatch.config import Config
 from kernelwatch.errors import MachineError
 from kernelwatch.gpu.device import Device
+from kernelwatch.gpu.standby import Standby
 from kernelwatch.gpu.supervisor import GATE_SOURCE, Outcome, Side, Supervisor
 from kernelwatch.pipeline.build import Build
 from kernelwatch.records import Changed, Failure, Match, Measurement, Trial
@@ -24,12 +25,14 @@ log = logging.getLogger(__name__)
 class OnGpu:
     def __init__(self, device: Device, compiler: Compiler, config: Config) -> None:
         self._device, self._compiler, self._config = device, compiler, config
-        self._arch = device.gpu.arch
+        self._arch, self._standby = device.gpu.arch, Standby()
         self._trials: dict[str, Trial] = {}  # by fingerprint
         self._matches: dict[Changed, Match] = {}
 
     def supervisor(self, tree: Path, family: Family) -> Supervisor:
-        return Supervisor(self._device.uuid, self.gate, tree, family.workload)
+        return Supervisor(
+            self._device.uuid, self.gate, tree, family.workload, standby=self._standby
+        )
 
     def time(
         self,

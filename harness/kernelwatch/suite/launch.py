@@ -99,9 +99,10 @@ class Buffer:
             return random.integers(top, size=self.shape, dtype=np.uint8).astype(self.dtype)
 
         def uniform() -> Array:
-            if self.dtype.itemsize >= 8:
-                return random.random(self.shape) * 2 - 1
-            return random.random(self.shape, np.float32) * 2 - 1
+            drawn: Array = random.random(self.shape, "f8" if self.dtype.itemsize >= 8 else "f4")
+            drawn *= 2  # in place, since new pages cost more than the numbers do
+            drawn -= 1
+            return drawn
 
         data = uniform() + 1j * uniform() if self.dtype.kind == "c" else uniform()
         return data.astype(self.dtype, copy=False)
