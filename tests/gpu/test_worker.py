@@ -56,8 +56,8 @@ def test_compare_checks_times_and_rematches_on_one_set_of_buffers(repo, copying,
 
 
 def test_cases_with_the_same_launch_share_one_run_of_the_reference(repo, copying, tmp_path):
-    unrolled = "  unroll: {1: {defines: {N: 1}}, 2: {defines: {N: 2}}, 3: {defines: {N: 3}}}\n"
-    files = copying(manifest=f"axes:\n{unrolled}  layers: {{1: {{}}, 2: {{}}}}")
+    ahead = "  ahead: {1: {defines: {N: 1}}, 2: {defines: {N: 2}}, 3: {defines: {N: 3}}}\n"
+    files = copying(manifest=f"axes:\n{ahead}  layers: {{1: {{}}, 2: {{}}}}")
     files["kernels/total/total.cu"] = COPY.replace("*out = *in", "out[N] = in[N]")
     commit = repo.commit("a", files)
     nightly(Project(repo.root))

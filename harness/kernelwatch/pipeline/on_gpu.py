@@ -128,10 +128,13 @@ class OnGpu:
 
 def _alike_together(family: Family, built: Build) -> list[Case]:
     """So that the worker keeps its buffers, and the reference's result, from case to case."""
-    groups: dict[str | None, list[Case]] = {}
+    groups: dict[object, list[Case]] = {}
     for case in family.cases:
         plan = built.plans[family.name].cases[case.id]
-        groups.setdefault(None if isinstance(plan, Failure) else plan.fingerprint, []).append(case)
+        like = (
+            None if isinstance(plan, Failure) else repr((plan.work, plan.geometry, plan.declared))
+        )
+        groups.setdefault(like, []).append(case)
     return [case for group in groups.values() for case in group]
 
 
