@@ -1,12 +1,17 @@
 """The builds of one run's commits, each made once. It needs the project's lock."""
 
+import contextlib
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from kernelwatch.files import write_atomically
 from kernelwatch.pipeline.build import Build, build, inputs_of
-from kernelwatch.project import Project
+from kernelwatch.project import Project, cache_folder
+from kernelwatch.records import digest
+from kernelwatch.sass import resources
 from kernelwatch.suite.cases import KERNELS, Family, Suite, read_suite
 from kernelwatch.suite.plans import Plans
 from kernelwatch.toolchain.compiler import Compiler
@@ -45,7 +50,7 @@ class Builds:
 
     def leave_out_untouched(self, older: str, newer: str) -> list[str]:
         """Spares building the families that are the same at both commits. Returns their cases."""
-        repository, archs = self._project.repository, self._project.config.architectures
+        repository = self._project.repository
         later = self._chosen(read_suite(self.checkout(newer))).families
         tree = self.checkout(older)
         same = [
@@ -54,11 +59,24 @@ class Builds:
             if family in later
             and not repository.differs(older, newer, [f"{KERNELS}/{family.name}"])
         ]
-        inputs = inputs_of(tree, self._compiler, archs, self._gpu_arch, same)
+        inputs = self._inputs_of(older, tree, same)
         for family in same:
             if family.name in inputs and not repository.differs(older, newer, inputs[family.name]):
                 self._left_out.append(family)
         return [case.id for family in self._left_out for case in family.cases]
+
+    def _inputs_of(self, commit: str, tree: Path, families: list[Family]) -> dict[str, list[str]]:
+        """Cached, since an author compares with the same commit again and again."""
+        archs = self._project.config.architectures
+        names = [case.id for family in families for case in family.cases]
+        key = digest(commit, names, archs, self._gpu_arch, self._compiler.versions)
+        kept = cache_folder() / "inputs" / f"{key}.{resources.VERSION}"
+        with contextlib.suppress(OSError, ValueError):
+            return dict(json.loads(kept.read_bytes()))
+        inputs = inputs_of(tree, self._compiler, archs, self._gpu_arch, families)
+        if len(inputs) == len(families):  # a fault may be this machine's, and mended next time
+            write_atomically(kept, json.dumps(inputs))
+        return inputs
 
     def _chosen(self, suite: Suite) -> Suite:
         def wanted(name: str) -> bool:
