@@ -15,32 +15,34 @@ def test_the_whole_text():
     title, body = written(history.rematch("a", "b", 1.25))
     assert title == "f/big: 20.0% slower (1000 -> 800 GB/s), registers 32 -> 64 on sm_90 (c1ffffff)"
     assert body.splitlines() == [
+        "`f/big` on sm_90: **20.0% slower (1000 -> 800 GB/s)**.",
+        "",
         f"Commit `c1{'f' * 38}` by `Test`: `Step 1`",
         "",
         "## Throughput",
         "",
         "| case | runner | change | rematch |",
         "| --- | --- | --- | --- |",
-        "| `f/big` | test-made-up | 20.0% slower (1000 -> 800 GB/s) | 100.00 -> 125.00 µs; "
+        "| `f/big` | `test-made-up` | 20.0% slower (1000 -> 800 GB/s) | 100.00 -> 125.00 µs; "
         "throughput -20.03% to -19.97% at 99.9% confidence |",
         "",
         "## Registers, occupancy and spills",
         "",
-        "| case | arch | rise | occupancy | time |",
+        "| case | arch | change | occupancy | time |",
         "| --- | --- | --- | --- | --- |",
-        "| `f/big` | sm_89 | registers 32 -> 64 | 48 -> 32 of 48 warps, limited by registers "
-        "| not measured |",
         "| `f/big` | sm_90 | registers 32 -> 64 | 64 -> 32 of 64 warps, limited by registers "
         "| 20.0% slower (1000 -> 800 GB/s) |",
+        "| `f/big` | sm_89 | registers 32 -> 64 | 48 -> 32 of 48 warps, limited by registers "
+        "| not measured |",
         "",
         "## Measured on",
         "",
         "- `test-made-up`: Made Up, driver 0; nvrtc 1",
         "",
-        "To see every case at both commits:",
+        "To reproduce it:",
         "",
         "```sh",
-        "asv compare --machine test-made-up c0ffffff c1ffffff",
+        "kernelwatch compare c0ffffff c1ffffff --case f/big --require-gpu",
         "```",
     ]
 

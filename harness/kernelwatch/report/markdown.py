@@ -8,6 +8,9 @@ from kernelwatch.report.why import by_first_cause, mix_table
 from kernelwatch.report.wording import counted, printable
 
 _MOST_ROWS = 30
+_MOST_IN_A_SPAN = 400
+_MOST_IN_A_BLOCK = 6000
+_LEFT_OUT = "Left out for its length: see `kernelwatch deliver --json`."
 _MOST_STORIES = 3  # told in full; each other gets its first cause
 # No mention, reference, link or markup can be made of these.
 _PLAIN_WORD = re.compile(r"\(?(?!www\.|GH-)[+-]?[A-Z0-9][A-Z0-9'/%,.-]*\)?|->", re.IGNORECASE)
@@ -17,14 +20,19 @@ def _fence(text: str, least: int) -> str:
     return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
 
 
+def _clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
 def code(text: str) -> str:
     """Text from a commit, inert in Markdown."""
-    text = printable(text)
+    text = _clipped(printable(text), _MOST_IN_A_SPAN) or " "
     fence = _fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}"
 
 
 def block(text: str, language: str = "text") -> str:
+    text = _clipped(text, _MOST_IN_A_BLOCK)
     lines = "\n".join(map(printable, text.splitlines()))
     return f"{_fence(text, 3)}{language}\n{lines}\n{_fence(text, 3)}"
 
@@ -40,6 +48,18 @@ def table(
     if (hidden := len(rows) - most) > 0:
         text += f"\n\n{hidden:,} more: see `kernelwatch {command} --json`."
     return text
+
+
+def fitted(parts: Sequence[str], most: int, between: str = "\n\n") -> str:
+    """Joins whole blocks. While they are too long, the longest gives way to a note."""
+    kept = list(parts)
+    while len(between.join(kept)) > most:
+        longest = max(range(len(kept)), key=lambda at: len(kept[at]))
+        if len(kept[longest]) > len(_LEFT_OUT):
+            kept[longest] = _LEFT_OUT
+        else:
+            kept.pop()
+    return between.join(kept)
 
 
 def sentence(text: str) -> str:

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kernelwatch.records import (
     Commit,
@@ -45,6 +46,7 @@ class IssueLine(Record):
     title: str
     commit: str | None
     address: str
+    text: str | None = None  # what a dry run would write
 
 
 def near(path: str | os.PathLike[str]) -> str:
@@ -93,8 +95,14 @@ def run_rows(report: RunReport) -> Rows:
 def issue_rows(issues: Sequence[IssueLine]) -> Rows:
     lines = []
     for issue in sorted(issues, key=lambda issue: issue.action == "still open"):
-        lines.append(f"{issue.action} {near(issue.address)}: {issue.title}")
+        address = near(issue.address) if Path(issue.address).is_absolute() else issue.address
+        lines.append(f"{issue.action} {address}: {issue.title}")
     return [("Issues", _capped(lines, "issue") or ["none open"])]
+
+
+def dry_run_text(issues: Sequence[IssueLine]) -> str:
+    written = (each for each in issues if each.text)
+    return "".join(f"==> {i.action} {i.address}: {i.title}\n\n{i.text}\n\n" for i in written)
 
 
 def _commits(report: RunReport) -> str:
