@@ -13,4 +13,11 @@
 # The same keys for the cases that match a pattern, such as "copy/*/small".
 # case_thresholds: {}
 
-# tracker: local  # issues are files in .kernelwatch/issues/
+# tracker: local  # issues are files in .kernelwatch/issues/; or github, gitea
+# issues:
+#   labels: []
+#   assignees: {}  # a pattern for families -> logins
+#   most_new: 10   # for one delivery; the other commits share an issue
+
+# Regressions not to file, as in [{commit: 88285fd4, case: "copy/*/small", reason: a bounds check}].
+# accepted: []

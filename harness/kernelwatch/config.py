@@ -1,14 +1,19 @@
 """kernelwatch.yaml. It is optional, and every key has a default."""
 
+import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from kernelwatch import yaml_file
+from kernelwatch.records import Metric
 from kernelwatch.stats.stopping import Goal
-from kernelwatch.yaml_file import Architectures, Section
+from kernelwatch.yaml_file import Architectures, OneOrMore, Section
 
 FILE = "kernelwatch.yaml"
 Percent = Annotated[
@@ -29,12 +34,59 @@ class Thresholds(Section):
         return Goal(self.throughput_percent / 100, self.short_throughput_percent / 100, among)
 
 
+def _secure(address: str) -> str:
+    parts = urlsplit(address)
+    on_loopback = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+    if not (parts.hostname and (parts.scheme == "https" or on_loopback)) or "@" in parts.netloc:
+        raise ValueError("expected an https:// address, with no user or password in it")
+    return address.rstrip("/")
+
+
+def _like(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+Login = Annotated[str, AfterValidator(lambda name: name.removeprefix("@"))]
+Logins = Annotated[tuple[Login, ...], OneOrMore]
+
+
+class Issues(Section):
+    """See docs/issues.md."""
+
+    repository: Annotated[str, _like(r"[\w.-]+/[\w.-]+", "owner/name")] | None = None
+    api: Annotated[str, AfterValidator(_secure)] | None = None
+    identity: Logins = ()
+    labels: Annotated[tuple[str, ...], OneOrMore] = ()
+    assignees: dict[str, Logins] = Field(default_factory=dict)
+    most_new: PositiveInt = 10
+    dashboard: Annotated[str, _like(r"https?://[^\s<>()]+", "an http(s):// address")] | None = None
+
+    def assignees_for(self, families: Iterable[str]) -> list[str]:
+        pairs = product(families, self.assignees.items())
+        chosen = (names for family, (pattern, names) in pairs if fnmatchcase(family, pattern))
+        return list(dict.fromkeys(name for names in chosen for name in names))
+
+
+class Acceptance(Section):
+    commit: Annotated[str, _like(r"[0-9a-f]{7,64}", "7 or more digits of a commit's hash")]
+    case: str = "*"
+    metric: Metric | None = None
+    reason: str = ""
+
+
 class Config(Section):
     architectures: Architectures = ("sm_80", "sm_89", "sm_90")
     thresholds: Thresholds = Thresholds()
     case_thresholds: dict[str, Thresholds] = Field(default_factory=dict)
-    tracker: Literal["local"] = "local"
+    tracker: Literal["local", "github", "gitea"] = "local"
     wheels: str | None = None
+    issues: Issues = Issues()
+    accepted: tuple[Acceptance, ...] = ()
 
     def thresholds_for(self, case: str) -> Thresholds:
         """The general thresholds under every matching pattern's, the last one on top."""

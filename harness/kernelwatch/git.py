@@ -129,6 +129,16 @@ class Repository:
         refs = ["refs/heads", "refs/tags", "refs/remotes"]
         return not self._call("for-each-ref", f"--contains={commit}", *refs).stdout
 
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self._call("merge-base", "--is-ancestor", older, newer).returncode == 0
+
+    def messages(self, newest: str, pattern: str) -> list[tuple[str, str]]:
+        """(commit, message) where it matches in any case, merged branches too, oldest first."""
+        matching = ["--extended-regexp", "--regexp-ignore-case", f"--grep={pattern}"]
+        shown = ["--reverse", "--encoding=UTF-8", "--format=%x00%H%x00%B%x00"]
+        fields = self._git("rev-list", *matching, *shown, newest, "--").split("\0")
+        return list(zip(fields[1::3], fields[2::3], strict=True))
+
     def differs(self, one: str, other: str, paths: Iterable[str]) -> bool:
         """Any path may lead through a symbolic link, so a change to one counts for all."""
         if (one, other) not in self._relinked:

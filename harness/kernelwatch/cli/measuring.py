@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelwatch.cli.options import Json, RequireGpu, RunnerName, print_json
+from kernelwatch.cli.options import DryRun, Json, RequireGpu, RunnerName, print_json
 from kernelwatch.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,20 +59,25 @@ def nightly(
     require_gpu: RequireGpu = False,
     runner: RunnerName = None,
     as_json: Json = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Measure the new commits, bring the issues up to date, and build the site."""
     from kernelwatch.pipeline.nightly import nightly
     from kernelwatch.report.steps import benchmarks_json, benchmarks_rows
-    from kernelwatch.report.summary import issue_rows, render, run_rows
+    from kernelwatch.report.summary import dry_run_text, issue_rows, render, run_rows
 
     project = _project()
-    night = nightly(project, runner, require_gpu, since)
+    night = nightly(project, runner, require_gpu, since, dry_run, keep_going=True)
+    delivered = night.delivered
     if as_json:
-        more = {"issues": night.delivered.issues, "site": project.site}
+        more = {"issues": delivered.issues, "delivered": not delivered.fault, "site": project.site}
         print_json(_run_json(night.ran) | benchmarks_json(night.benchmarks) | more)
     else:
         rows = run_rows(night.ran) + benchmarks_rows(night.benchmarks)
-        print(render(rows + issue_rows(night.delivered.issues) + site_rows(project.site)))
+        rows += [("Issues", ["not delivered"])] if delivered.fault else issue_rows(delivered.issues)
+        print(dry_run_text(delivered.issues) + render(rows + site_rows(project.site)))
+    if delivered.fault:
+        raise delivered.fault
     _refuse_broken_manifests(night.ran)
 
 
@@ -104,17 +109,17 @@ def run(
     _refuse_broken_manifests(report)
 
 
-def deliver(as_json: Json = False) -> None:
+def deliver(as_json: Json = False, dry_run: DryRun = False) -> None:
     """Bring the issues up to date with the stored results. Needs no GPU."""
     from kernelwatch.history.store import Store
     from kernelwatch.pipeline.deliver import deliver
-    from kernelwatch.report.summary import issue_rows, render
+    from kernelwatch.report.summary import dry_run_text, issue_rows, render
     from kernelwatch.report.wording import counted
 
     project = _project()
     with project.locked():
         store = Store(project.results)
-        delivered = deliver(project, store)
+        delivered = deliver(project, store, dry_run)
     if as_json:
         print_json({"issues": delivered.issues, "findings": delivered.standing})
         return
@@ -124,7 +129,7 @@ def deliver(as_json: Json = False) -> None:
     if delivered.owed_rematches:
         owed = counted(delivered.owed_rematches, "rematch")
         rows.append(("Undecided", [f"{owed} to play; `kernelwatch run` on the GPU plays them"]))
-    print(render(rows))
+    print(dry_run_text(delivered.issues) + render(rows))
 
 
 def publish(

@@ -8,6 +8,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the r
 RequireGpu = Annotated[
     bool, typer.Option("--require-gpu", help="Exit with status 3 if nothing can be timed.")
 ]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show what would be filed, and change no issue.")
+]
 RunnerName = Annotated[
     str | None,
     typer.Option(

@@ -1,14 +1,22 @@
 """Stored results -> issues. It needs no GPU and runs no commit's code."""
 
+import logging
 from dataclasses import dataclass
 
+from kernelwatch.errors import KernelwatchError
 from kernelwatch.history.store import Store
 from kernelwatch.pipeline.judging import judge_stored
 from kernelwatch.project import Project
 from kernelwatch.records import Finding
 from kernelwatch.report.summary import IssueLine
+from kernelwatch.tracker.choice import open_tracker
+from kernelwatch.tracker.claims import Claims
+from kernelwatch.tracker.dry_run import DryRun
 from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
-from kernelwatch.tracker.local import LocalTracker
+
+log = logging.getLogger(__name__)
+
+_WOULD = {"opened": "would open", "updated": "would update", "closed": "would close"}
 
 
 @dataclass(frozen=True)
@@ -17,23 +25,46 @@ class Delivered:
     standing: tuple[Finding, ...]
     owed_rematches: int
     findings: tuple[Finding, ...] = ()  # all of them
+    fault: KernelwatchError | None = None  # that stopped a delivery with `keep_going`
 
 
-def deliver(project: Project, store: Store) -> Delivered:
-    line = project.repository.history("HEAD")
-    judgement = judge_stored(line, store, project.config)
+def deliver(
+    project: Project, store: Store, dry_run: bool = False, keep_going: bool = False
+) -> Delivered:
+    """With `keep_going`, a fault of the tracker is returned and not raised."""
+    repository, config = project.repository, project.config
+    line = repository.history("HEAD")
+    judgement = judge_stored(line, store, config)
+    claims = Claims(project, line)
+    evidence = Evidence(line, judgement, store.snapshots, repository.is_abandoned, config, claims)
+    for entry in evidence.idle_acceptances():
+        log.warning(
+            "kernelwatch.yaml accepts %s, which is no commit of this history.", entry.commit
+        )
+    issues: tuple[IssueLine, ...] = ()
+    fault = None
+    try:
+        issues = _file(project, evidence, dry_run)
+    except KernelwatchError as error:
+        if not keep_going:
+            raise
+        fault = error
+    standing = tuple(finding for finding in judgement.findings if finding.stands)
+    return Delivered(issues, standing, len(judgement.owed), judgement.findings, fault)
 
-    evidence = Evidence(line, judgement, store.snapshots, project.repository.is_abandoned)
-    tracker = LocalTracker(project.issues)
-    issues = tuple(
+
+def _file(project: Project, evidence: Evidence, dry_run: bool) -> tuple[IssueLine, ...]:
+    tracker = open_tracker(project)
+    if dry := DryRun(tracker) if dry_run else None:
+        tracker = dry
+    return tuple(
         IssueLine(
-            action=each.action,
+            action=_WOULD.get(each.action, each.action) if dry else each.action,
             number=each.issue.number,
             title=each.issue.title,
             commit=each.issue.commit,
             address=str(tracker.address(each.issue.number)),
+            text=dry.texts.get(each.issue.number) if dry else None,
         )
         for each in bring_up_to_date(tracker, evidence)
     )
-    standing = tuple(finding for finding in judgement.findings if finding.stands)
-    return Delivered(issues, standing, len(judgement.owed), judgement.findings)

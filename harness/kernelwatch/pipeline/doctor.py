@@ -25,7 +25,8 @@ from kernelwatch.report.wording import counted
 from kernelwatch.suite.plans import checked_plans
 from kernelwatch.toolchain.compiler import Compiler
 from kernelwatch.toolchain.locate import INSTALL, find_installation
-from kernelwatch.tracker.local import LocalTracker
+from kernelwatch.tracker.choice import open_tracker
+from kernelwatch.tracker.github import GitHubTracker
 
 Result = TypeVar("Result")
 
@@ -103,10 +104,17 @@ class Doctor:
             self._say("asv.conf.json loads the plugin")
 
     def _tracker(self, project: Project) -> None:
-        issues = LocalTracker(project.issues).issues()
-        _require_writable(project.issues)
-        standing = counted(sum(each.state == "open" for each in issues), "open issue")
-        self._say(f"local, in {near(project.issues)}; {standing}")
+        tracker = open_tracker(project)
+        standing = counted(sum(each.state == "open" for each in tracker.issues()), "open issue")
+        if not isinstance(tracker, GitHubTracker):
+            _require_writable(project.issues)
+            self._say(f"local, in {near(project.issues)}; {standing}")
+            return
+        there = tracker.repository
+        text = f"{there['html_url']}, as {' or '.join(tracker.identities)}; {standing}"
+        if not there.get("has_issues", True):
+            raise MachineError(f"{text}; issues are off.", "Turn them on in its settings.")
+        self._say(text)
 
     def _results(self, project: Project) -> Store:
         store = Store(project.results)

@@ -24,11 +24,18 @@ class Night:
 
 
 def nightly(
-    project: Project, name: str | None = None, require_gpu: bool = False, since: str | None = None
+    project: Project,
+    name: str | None = None,
+    require_gpu: bool = False,
+    since: str | None = None,
+    dry_run: bool = False,
+    keep_going: bool = False,
 ) -> Night:
+    """With `keep_going`, a fault of the tracker stops nothing else, and is in the result."""
     with project.locked():
         session = Session(project, name, require_gpu)
-        ran, delivered = run(session, since=since), deliver(project, session.store)
+        ran = run(session, since=since)
+        delivered = deliver(project, session.store, dry_run, keep_going)
         night = Night(ran, delivered, run_ordinary(session, ran.new_commits, since=since))
         ours = pages(project, session.store, night.delivered.findings)
         if not site.is_current(project, project.site, ours):

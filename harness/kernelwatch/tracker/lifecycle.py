@@ -1,16 +1,21 @@
 """One issue per guilty commit: opened once, added to when there is news, closed when fixed."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
-from kernelwatch.records import Commit, Finding, Snapshot, origin_of, outcome_of
+from kernelwatch.records import Finding, family_of, origin_of, outcome_of
 from kernelwatch.report import issue as text
-from kernelwatch.tracker.local import Issue, LocalTracker
-from kernelwatch.verdict.judge import Judgement
+from kernelwatch.report import notes
+from kernelwatch.report.markdown import fitted
+from kernelwatch.report.wording import worst_first
+from kernelwatch.tracker import changes
+from kernelwatch.tracker.evidence import Evidence
+from kernelwatch.tracker.issue import Issue, RefusedError, Tracker
 
+__all__ = ["Action", "Delivery", "Evidence", "bring_up_to_date"]
 Action = Literal["opened", "updated", "closed", "still open"]
+MOST_GATHERED = 300  # commits in one issue; any more wait for the next delivery
 
 
 @dataclass(frozen=True)
@@ -19,171 +24,191 @@ class Delivery:
     issue: Issue
 
 
-class Evidence:
-    """All that is known, by commit. `is_abandoned` tells whether no branch or tag has a commit."""
+@dataclass
+class _Draft:
+    """An issue as it will be. One delivery makes one change to it, and so one notification."""
 
-    def __init__(
-        self,
-        line: Sequence[Commit],
-        judgement: Judgement,
-        snapshots: Mapping[str, Sequence[Snapshot]],
-        is_abandoned: Callable[[str], bool],
-    ) -> None:
-        self.commits = {commit.hash: commit for commit in line}
-        self.newest = line[-1].hash
-        self.all_findings = judgement.findings
-        self.undecided = {change.after.commit for change in judgement.owed}
-        self.is_abandoned = is_abandoned
-        self.findings: dict[str, list[Finding]] = defaultdict(list)
-        self.snapshots: dict[str, list[Snapshot]] = defaultdict(list)
-        for finding in judgement.findings:
-            self.findings[finding.commit].append(finding)
-        for snapshot in (each for runner in snapshots.values() for each in runner):
-            self.snapshots[snapshot.commit.hash].append(snapshot)
+    issue: Issue
+    saved: Issue | None = None
+    notes: list[str] = field(default_factory=list)
+    news: list[Finding] = field(default_factory=list)
 
-    def runners_at(self, commit: str) -> set[str]:
-        return {snapshot.runner.id for snapshot in self.snapshots[commit]}
+    def change(self, note: str = "", **values: object) -> None:
+        self.issue = self.issue.model_copy(update=values)
+        self.notes += [note] * bool(note)
+
+    def add(self, news: Sequence[Finding], note: str = "") -> None:
+        self.news += news
+        keys = (*self.issue.findings, *(each.key for each in worst_first(news)))
+        runners = {*self.issue.runners, *(each.runner for each in news)}
+        self.change(note, findings=tuple(dict.fromkeys(keys)), runners=tuple(sorted(runners)))
 
 
-def bring_up_to_date(tracker: LocalTracker, evidence: Evidence) -> list[Delivery]:
-    """Each change to an issue is one atomic write, so it is safe to stop and repeat anywhere."""
-    issues = {issue.number: issue for issue in tracker.issues()}
-    actions: dict[int, Action] = {}
+def bring_up_to_date(tracker: Tracker, evidence: Evidence) -> list[Delivery]:
+    """All follows from the evidence and the issues, so it is safe to stop and repeat anywhere."""
+    return _Delivering(tracker, evidence).run()
 
-    def save(action: Action | None, issue: Issue) -> None:
-        tracker.save(issue)
-        issues[issue.number] = issue
-        if action:
-            is_new = action == "updated" and actions.get(issue.number) == "opened"
-            actions[issue.number] = "opened" if is_new else action
 
-    for number in [n for n, issue in issues.items() if issue.commit and not issue.resolved]:
-        is_open = issues[number].state == "open"
-        if moved := _moved(issues[number], evidence):
-            save("updated" if is_open else None, moved)
-        if is_open and (reason := _reason_to_close(issues[number], evidence)):
-            save("closed", _with_note(issues[number], reason, state="closed", resolved=True))
+class _Delivering:
+    def __init__(self, tracker: Tracker, evidence: Evidence) -> None:
+        self._tracker, self._evidence = tracker, evidence
+        self._drafts = [_Draft(each, each) for each in tracker.issues()]
+        self._refusals: list[RefusedError] = []
 
-    for commit in dict.fromkeys(each.commit for each in evidence.all_findings if each.stands):
-        standing = (each for each in evidence.findings[commit] if each.stands)
-        news = [f for f in standing if not any(_covers(i, f, evidence) for i in issues.values())]
-        for issue in [each for each in issues.values() if each.state == "open"]:
-            if worse := [each for each in news if _is_same_creep(issue, each, evidence)]:
+    def run(self) -> list[Delivery]:
+        evidence = self._evidence
+        for draft in self._drafts:
+            if (draft.issue.commit or draft.issue.gathered) and not draft.issue.resolved:
+                self._follow(draft)
+        for commit in dict.fromkeys(f.commit for f in evidence.all_findings if evidence.stands(f)):
+            self._place(commit)
+        self._gather()
+        # The new ones first, so that comments can name them.
+        new = [draft for draft in self._drafts if not draft.saved]
+        old = [draft for draft in self._drafts if draft.saved]
+        done = []
+        for draft in (*new, *old):
+            try:
+                done.append(self._save(draft))
+            except RefusedError as refusal:
+                self._refusals.append(refusal)
+        if self._refusals:
+            raise self._refusals[0]
+        return sorted(filter(None, done), key=lambda each: each.issue.number)
+
+    def _follow(self, draft: _Draft) -> None:
+        evidence, is_open = self._evidence, draft.issue.state == "open"
+        if new := changes.moved_to(draft.issue, evidence):
+            title = draft.issue.title.replace((draft.issue.commit or "")[:8], new[:8])
+            draft.change(f"The commit at fault is now `{new}`." * is_open, commit=new, title=title)
+        claim = None if is_open else evidence.claims(draft.issue)
+        if not (is_open or claim):
+            return
+        if end := changes.ending(draft.issue, evidence):
+            how, note = end
+            if is_open or how != "accepted":
+                draft.change(note * is_open, state="closed", ending=how, resolved=how != "accepted")
+        elif claim and (untrue := changes.false_claim(draft.issue, claim, evidence)):
+            self._tell(draft, untrue)
+
+    def _place(self, commit: str) -> None:
+        """Finds an issue for each finding that none has told of."""
+        evidence = self._evidence
+        standing = list(filter(evidence.stands, evidence.findings[commit]))
+        for draft in self._drafts:
+            if not draft.issue.commit and text.is_title_of(draft.issue.title, standing):
+                draft.change(commit=commit)  # an edit had cost it its memory
+                draft.add(standing)
+        news = standing
+        for draft in self._drafts:
+            news = _not_covered(draft.issue, news, evidence) if news else []
+        for draft in (each for each in self._drafts if each.issue.state == "open"):
+            if worse := [each for each in news if _is_same_creep(draft.issue, each, evidence)]:
                 news = [each for each in news if each not in worse]
-                save("updated", _added(issue, "More of this creep.", worse, evidence))
-        if news:
-            save(*_filed(evidence.commits[commit], news, list(issues.values()), evidence))
+                draft.add(worse, f"More of this creep.\n\n{self._body(worse)}")
+        if not news:
+            return
+        if own := next((d for d in self._drafts if _is_open_for(d.issue, commit)), None):
+            elsewhere = all(each.runner not in own.issue.runners for each in news)
+            lead = "Seen on another runner." if elsewhere else "More findings for this commit."
+            own.add(news, f"{lead}\n\n{self._body(news)}")
+            return
+        body, keys = self._body(news), {each.key for each in news}
+        if earlier := [d.saved for d in self._drafts if d.saved and keys & set(d.issue.findings)]:
+            again = self._tracker.reference(earlier[-1].number)
+            body += f"\nThis regression was seen before, in {again}.\n"
+        title = text.title(evidence.commits[commit], news)
+        draft = _Draft(Issue(number=0, title=title, state="open", commit=commit, body=body))
+        draft.add(news)
+        self._drafts.append(draft)
 
-    return [
-        Delivery(actions.get(number, "still open"), issue)
-        for number, issue in issues.items()
-        if number in actions or issue.state == "open"
-    ]
+    def _gather(self) -> None:
+        """The worst commits get an issue each, up to the cap. The others share one."""
+        new = {id(worst_first(d.news)[0]): d for d in self._drafts if not d.saved}
+        ranked = [new[id(f)] for f in worst_first([worst_first(d.news)[0] for d in new.values()])]
+        if not (rest := ranked[self._evidence.config.issues.most_new :]):
+            return
+        self._drafts = [each for each in self._drafts if not any(each is other for other in rest)]
+        rest = rest[:MOST_GATHERED]
+        rows = [(self._evidence.commits[each.news[0].commit], each.news) for each in rest]
+        body, news = notes.gathering(rows), [f for each in rest for f in each.news]
+        with_room = (
+            each
+            for each in self._drafts
+            if each.issue.state == "open"
+            and 0 < len(each.issue.gathered) <= MOST_GATHERED - len(rest)
+        )
+        if draft := next(with_room, None):
+            draft.add(news, body)
+        else:
+            title = "Regressions in more commits than one delivery files"
+            draft = _Draft(Issue(number=0, title=title, state="open", body=body))
+            draft.add(news)
+            self._drafts.append(draft)
+        draft.change(gathered=(*draft.issue.gathered, *(commit.hash[:12] for commit, _ in rows)))
+
+    def _save(self, draft: _Draft) -> Delivery | None:
+        if draft.issue.state == "open" and not draft.issue.resolved:
+            for later in changes.since(draft.issue, self._evidence):
+                self._tell(draft, later)
+        if not draft.saved:
+            body = fitted([draft.issue.body.rstrip(), *draft.notes], text.MOST_TEXT, "\n\n---\n\n")
+            families = list(dict.fromkeys(family_of(f.case) for f in worst_first(draft.news)))
+            draft.change(body=f"{body}\n")
+            draft.issue = draft.saved = self._tracker.create(draft.issue, families)
+            return Delivery("opened", draft.issue)
+        if draft.issue != draft.saved:
+            note = fitted(draft.notes, text.MOST_TEXT, "\n\n---\n\n")
+            draft.issue = self._tracker.update(draft.saved, draft.issue, note)
+        if draft.issue.state != draft.saved.state:
+            return Delivery("closed", draft.issue)
+        if draft.notes:
+            return Delivery("updated", draft.issue)
+        return Delivery("still open", draft.issue) if draft.issue.state == "open" else None
+
+    def _tell(self, draft: _Draft, later: changes.Later) -> None:
+        filed = (d.saved for d in self._drafts if d.saved and later.kind == "worse")
+        own = next((each for each in filed if _is_open_for(each, later.commit.hash)), None)
+        see = self._tracker.reference(own.number) if own else None
+        note = notes.later(later.kind, later.commit, later.findings, see)
+        draft.change(note, told=(*draft.issue.told, later.id))
+
+    def _body(self, news: list[Finding]) -> str:
+        evidence, commit = self._evidence, news[0].commit
+        subjects = {step: evidence.commits[step].subject for f in news for step, _ in f.creep}
+        context = evidence.findings[commit], evidence.snapshots[commit]
+        links = text.Links(self._tracker.commit_address(commit), evidence.config.issues.dashboard)
+        return text.body(evidence.commits[commit], news, *context, subjects, links)
 
 
-def _covers(issue: Issue, finding: Finding, evidence: Evidence) -> bool:
-    """Has this issue said, or a person accepted, all that the finding would say?"""
-    accepted = issue.state == "closed" and not issue.resolved
-    if issue.commit == finding.commit:
-        return accepted or finding.key in issue.findings
-    if accepted and finding.metric != "status":  # a return to the accepted code
-        return outcome_of(finding.key) in map(outcome_of, issue.findings)
-    if finding.key not in issue.findings or not (accepted or issue.state == "open"):
-        return False
-    # The same fault as another runner first saw it, unless that one has since been fixed.
-    earlier = evidence.findings[issue.commit or ""]
-    return not any(each.key == finding.key and each.resolved_by for each in earlier)
+def _is_open_for(issue: Issue, commit: str) -> bool:
+    return issue.state == "open" and issue.blames(commit)
+
+
+def _not_covered(issue: Issue, findings: list[Finding], evidence: Evidence) -> list[Finding]:
+    """Of one commit's findings, those that this issue has not told, nor a person accepted by it."""
+    keys = set(issue.findings)
+    outcomes = set(map(outcome_of, keys)) if issue.accepted else set()
+
+    def is_covered(finding: Finding) -> bool:
+        if issue.blames(finding.commit):
+            elsewhere = finding.needs_a_gpu and finding.runner not in issue.runners
+            is_told = finding.key in keys or issue.overfull
+            return issue.accepted or (is_told and not (elsewhere and issue.state == "open"))
+        if issue.accepted and finding.metric != "status":  # a return to the accepted code
+            return outcome_of(finding.key) in outcomes
+        if finding.key not in keys or not (issue.accepted or issue.state == "open"):
+            return False
+        # The same fault as another runner first saw it, unless that one has since been fixed.
+        return not any(f.key == finding.key and f.resolved_by for f in evidence.of(issue))
+
+    return [each for each in findings if not is_covered(each)]
 
 
 def _is_same_creep(issue: Issue, finding: Finding, evidence: Evidence) -> bool:
     """It has gone further, or another runner has seen it from the same baseline."""
-    creeps = (each for each in evidence.findings[issue.commit or ""] if each.creep and each.stands)
+    if not finding.creep:
+        return False
+    creeps = (each for each in evidence.of(issue) if each.creep and each.stands)
     baselines = {origin_of(each.key) for each in creeps if each.key in issue.findings}
-    return finding.continues in issue.findings or (
-        bool(finding.creep) and origin_of(finding.key) in baselines
-    )
-
-
-def _body(news: list[Finding], evidence: Evidence) -> str:
-    commit = news[0].commit
-    subjects = {step: evidence.commits[step].subject for f in news for step, _ in f.creep}
-    context = evidence.findings[commit], evidence.snapshots[commit]
-    return text.body(evidence.commits[commit], news, *context, subjects)
-
-
-def _added(issue: Issue, lead: str, news: list[Finding], evidence: Evidence) -> Issue:
-    return _with_note(
-        issue,
-        f"{lead}\n\n{_body(news, evidence)}",
-        findings=tuple(dict.fromkeys((*issue.findings, *(each.key for each in news)))),
-        runners=tuple(sorted({*issue.runners, *(each.runner for each in news)})),
-    )
-
-
-def _filed(
-    commit: Commit, news: list[Finding], issues: list[Issue], evidence: Evidence
-) -> tuple[Action, Issue]:
-    if own := next((i for i in issues if i.commit == commit.hash and i.state == "open"), None):
-        return "updated", _added(own, "More findings for this commit.", news, evidence)
-    body = _body(news, evidence)
-    keys = tuple(dict.fromkeys(each.key for each in news))
-    runners = {each.runner for each in news}
-    if earlier := [each.number for each in issues if set(keys) & set(each.findings)]:
-        body += f"\nThis regression was seen before, in issue {earlier[-1]}.\n"
-    return "opened", Issue(
-        number=max((each.number for each in issues), default=0) + 1,
-        title=text.title(commit, news),
-        state="open",
-        commit=commit.hash,
-        runners=tuple(sorted(runners)),
-        findings=keys,
-        body=body,
-    )
-
-
-def _with_note(issue: Issue, note: str, **changes: object) -> Issue:
-    body = f"{issue.body.rstrip()}\n\n---\n\n{note.rstrip()}\n"
-    return issue.model_copy(update={"body": body, **changes})
-
-
-def _moved(issue: Issue, evidence: Evidence) -> Issue | None:
-    """After a rebase or a merge, or once older commits are measured, the blame may move."""
-    old = issue.commit or ""
-    if evidence.findings[old] or old in evidence.undecided:
-        return None
-    same = [each for each in evidence.all_findings if each.key in issue.findings]
-    if old in evidence.commits:  # a later commit with the same keys is a return, not a move
-        order = list(evidence.commits)
-        same = [each for each in same if order.index(each.commit) < order.index(old)]
-    elif not same and evidence.snapshots[old]:  # rebased onto other code, so with new fingerprints
-        was = _authorship(evidence.snapshots[old][0].commit)
-        same = [f for f in evidence.all_findings if _authorship(evidence.commits[f.commit]) == was]
-    if not same:
-        return None
-    new = next((each for each in same if each.stands), same[-1]).commit
-    title = issue.title.replace(old[:8], new[:8])
-    return _with_note(issue, f"The commit at fault is now `{new}`.", commit=new, title=title)
-
-
-def _authorship(commit: Commit) -> tuple[str, int, str]:
-    return commit.author, commit.date, commit.subject
-
-
-def _reason_to_close(issue: Issue, evidence: Evidence) -> str | None:
-    """None also where the evidence is missing, as when a runner's results are not here."""
-    commit = issue.commit or ""
-    if commit not in evidence.commits:
-        caught_up = evidence.runners_at(evidence.newest).issuperset(issue.runners)
-        gone = caught_up and not evidence.undecided and evidence.is_abandoned(commit)
-        return "The commit is no longer on any branch." if gone else None
-    own = evidence.findings[commit]
-    judged = evidence.runners_at(commit).issuperset(issue.runners)
-    if not judged or commit in evidence.undecided or any(each.stands for each in own):
-        return None
-    fixes = {each.resolved_by for each in own}
-    if fixed_by := [each for each in evidence.commits.values() if each.hash in fixes]:
-        last = fixed_by[-1]
-        return f"Recovered, or no longer watched, as of `{last.hash}`: {text.code(last.subject)}"
-    if any(each.verdict == "trade-off" for each in own):
-        return "A rematch shows that this commit made the case faster, so the rise is a trade-off."
-    return "With the present results and thresholds, this commit has no regression."
+    return finding.continues in issue.findings or origin_of(finding.key) in baselines

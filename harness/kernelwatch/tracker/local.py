@@ -1,27 +1,17 @@
 """Issues as Markdown files with YAML front matter, for a project with no server."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from kernelwatch.errors import InputError
 from kernelwatch.files import write_atomically
+from kernelwatch.tracker.issue import Issue
 
-
-class Issue(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="allow")  # keys that people add are kept
-
-    number: int
-    body: str
-    title: str
-    state: Literal["open", "closed"]
-    commit: str | None = None
-    runners: tuple[str, ...] = ()  # whose results its findings rest on
-    findings: tuple[str, ...] = ()  # their keys
-    resolved: bool = False  # kernelwatch closed it; without this, a person did
+__all__ = ["Issue", "LocalTracker"]
 
 
 class LocalTracker:
@@ -30,6 +20,25 @@ class LocalTracker:
 
     def address(self, number: int) -> Path:
         return self._folder / f"{number}.md"
+
+    def reference(self, number: int) -> str:
+        return f"issue {number}"
+
+    def commit_address(self, commit: str) -> None:
+        return None
+
+    def create(self, issue: Issue, families: Sequence[str] = ()) -> Issue:
+        number = max((each.number for each in self.issues()), default=0) + 1
+        self.save(numbered := issue.model_copy(update={"number": number}))
+        return numbered
+
+    def update(self, old: Issue, new: Issue, note: str) -> Issue:
+        if note:
+            new = new.model_copy(
+                update={"body": f"{new.body.rstrip()}\n\n---\n\n{note.rstrip()}\n"}
+            )
+        self.save(new)
+        return new
 
     def issues(self) -> list[Issue]:
         paths = (path for path in self._folder.glob("*.md") if path.stem.isdecimal())

@@ -1,0 +1,40 @@
+"""The commits whose messages close an issue, as "fixes #12" does."""
+
+import os
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+
+from kernelwatch.project import Project
+from kernelwatch.records import Commit
+from kernelwatch.tracker.issue import Issue
+
+_KEYWORD = r"(close[sd]?|fix(e[sd])?|resolve[sd]?):? +"
+
+
+class Claims:
+    def __init__(self, project: Project, line: Sequence[Commit]) -> None:
+        self._project, self._line = project, [each.hash for each in line]
+
+    def __call__(self, issue: Issue) -> str | None:
+        """The commit that brought the last claim into the line, after the one at fault."""
+        if not (claim := self._by_number.get(issue.number)):
+            return None
+        repository = self._project.repository
+        at = bisect_left(self._line, True, key=lambda each: repository.is_ancestor(claim, each))
+        is_later = issue.gathered or any(map(issue.blames, self._line[:at]))
+        return self._line[at] if is_later else None
+
+    @cached_property
+    def _by_number(self) -> dict[int, str]:
+        config = self._project.config
+        if config.tracker == "local":  # "#12" means an issue of some other tracker
+            return {}
+        name = re.escape(config.issues.repository or os.environ.get("GITHUB_REPOSITORY", ""))
+        ours = rf"\b{_KEYWORD}(#|{name}#|https?://\S+/{name}/issues/)(?P<number>\d+)\b"
+        return {
+            int(found["number"]): commit
+            for commit, message in self._project.repository.messages(self._line[-1], _KEYWORD)
+            for found in re.finditer(ours, message, re.IGNORECASE)
+        }

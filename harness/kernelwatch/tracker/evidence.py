@@ -1,0 +1,82 @@
+"""All that is known, arranged for the lifecycle of issues."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from kernelwatch.config import Acceptance, Config
+from kernelwatch.records import Commit, Finding, Snapshot, outcome_of
+from kernelwatch.tracker.issue import Issue
+from kernelwatch.verdict.judge import Judgement
+
+
+def authorship(commit: Commit) -> tuple[str, int, str]:
+    """What a rebase keeps."""
+    return commit.author, commit.date, commit.subject
+
+
+class Evidence:
+    def __init__(
+        self,
+        line: Sequence[Commit],
+        judgement: Judgement,
+        snapshots: Mapping[str, Sequence[Snapshot]],
+        is_abandoned: Callable[[str], bool],
+        config: Config | None = None,
+        claims: Callable[[Issue], str | None] = lambda _: None,
+    ) -> None:
+        """`is_abandoned` tells whether no branch or tag has a commit.
+
+        `claims` names the commit whose message says that it fixes an issue.
+        """
+        self.commits = {commit.hash: commit for commit in line}
+        self.position = {commit.hash: index for index, commit in enumerate(line)}
+        self.newest = line[-1].hash
+        self.all_findings = judgement.findings
+        self.undecided = {change.after.commit for change in judgement.owed}
+        self.is_abandoned, self.claims, self.config = is_abandoned, claims, config or Config()
+        self.findings: dict[str, list[Finding]] = defaultdict(list)
+        self.snapshots: dict[str, list[Snapshot]] = defaultdict(list)
+        for finding in judgement.findings:
+            self.findings[finding.commit].append(finding)
+        for snapshot in (each for runner in snapshots.values() for each in runner):
+            self.snapshots[snapshot.commit.hash].append(snapshot)
+        self._accepted = [(each, self._meant_by(each.commit)) for each in self.config.accepted]
+        listed = (f for f in self.all_findings if f.regression and self._entry(f))
+        self._outcomes = {outcome_of(f.key): self._entry(f) for f in listed if f.metric != "status"}
+
+    def runners_at(self, commit: str) -> set[str]:
+        return {snapshot.runner.id for snapshot in self.snapshots[commit]}
+
+    def of(self, issue: Issue) -> list[Finding]:
+        """Every finding of its commit, or of those that it gathers."""
+        if not issue.gathered:
+            return self.findings[issue.commit or ""]
+        keys = set(issue.findings)  # which still hold after a rebase
+        return [each for each in self.all_findings if issue.blames(each.commit) or each.key in keys]
+
+    def acceptance(self, finding: Finding) -> Acceptance | None:
+        """The entry of kernelwatch.yaml for it, or for the code that it returns to."""
+        return self._entry(finding) or self._outcomes.get(outcome_of(finding.key))
+
+    def stands(self, finding: Finding) -> bool:
+        return finding.stands and not self.acceptance(finding)
+
+    def idle_acceptances(self) -> list[Acceptance]:
+        return [entry for entry, commits in self._accepted if not commits]
+
+    def _entry(self, finding: Finding) -> Acceptance | None:
+        for entry, commits in self._accepted:
+            is_case = any(fnmatchcase(finding.case, entry.case + end) for end in ("", "/*"))
+            if finding.commit in commits and is_case and entry.metric in (None, finding.metric):
+                return entry
+        return None
+
+    def _meant_by(self, prefix: str) -> set[str]:
+        if named := {each for each in self.commits if each.startswith(prefix)}:
+            return named
+        old = (
+            own[0].commit for key, own in self.snapshots.items() if own and key.startswith(prefix)
+        )
+        rebased = set(map(authorship, old))
+        return {key for key, commit in self.commits.items() if authorship(commit) in rebased}
