@@ -19,5 +19,5 @@
 #   assignees: {}  # a pattern for families -> logins
 #   most_new: 10   # for one delivery; the other commits share an issue
 
-# Regressions not to file, as in [{commit: 88285fd4, case: "copy/*/small", reason: a bounds check}].
+# Regressions not to file. Each names a `commit`, and may name a `case`, a `metric` and a `reason`.
 # accepted: []

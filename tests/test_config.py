@@ -13,7 +13,7 @@ def load(folder, text):
 def test_the_template_shows_the_true_defaults(tmp_path):
     text = (TEMPLATES / "project" / "kernelwatch.yaml").read_text()
     live = [line[2:] for line in text.splitlines() if ":" in line]
-    assert len(live) == 9
+    assert len(live) == 14
     assert load(tmp_path, "\n".join(live)) == load(tmp_path, text) == Config()
 
 
@@ -32,6 +32,11 @@ def test_a_pattern_changes_only_the_thresholds_that_it_names(tmp_path):
     [
         ("architecture: sm_90", ":1: unknown key 'architecture'; did you mean 'architectures'?"),
         ("\narchitectures: [sm90]", ":2: architectures.0: 'sm90' is not one of sm_75"),
+        ("issues: {api: 'http://git.invalid'}", ":1: issues.api: expected an https:// address"),
+        ("issues: {api: 'https://a:b@git.invalid'}", ":1: issues.api: expected an https://"),
+        ("issues: {repository: kernels}", ":1: issues.repository: expected owner/name"),
+        ("accepted:\n- case: copy", ":2: accepted.0: the key 'commit' is missing"),
+        ("accepted:\n- commit: HEAD", ":2: accepted.0.commit: expected 7 or more digits"),
         (
             "thresholds:\n  throughput_percent: -1",
             ":2: thresholds.throughput_percent: Input should",

@@ -1,9 +1,14 @@
 import re
 import shlex
 import shutil
+from dataclasses import astuple
 from runpy import run_path
 
+from kernelwatch.config import Config
 from kernelwatch.history.store import Store
+from kernelwatch.pipeline.judging import judge_stored
+from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
+from kernelwatch.tracker.local import LocalTracker
 from support import ROOT
 
 
@@ -22,3 +27,13 @@ def test_the_suites_tables_are_the_stored_results():
     assert run_path(str(ROOT / "scripts/suite_tables.py"))["with_tables"](page, snapshot) == page
     assert f"`{snapshot.commit.short}`" in page and page.count("\n| ") > len(snapshot.cases) / 2
     assert all(each.timed and not each.failures for each in snapshot.measurements)
+
+
+def test_the_readmes_issue_is_what_the_demos_records_from_an_h100_give(tmp_path):
+    store = Store(ROOT / "tests/history/format1_rematched")
+    line = [each.commit for each in store.snapshots["local-h100-80gb-hbm3"]]
+    evidence = Evidence(line, judge_stored(line, store, Config()), store.snapshots, bool)
+    ((_, issue),) = map(astuple, bring_up_to_date(LocalTracker(tmp_path), evidence))
+    text = f"**{issue.title}**\n\n{issue.body}".replace("\n## ", "\n#### ")
+    quoted = "".join(f"> {row}".rstrip() + "\n" for row in text.splitlines())
+    assert f"\n\n{quoted}\n" in (ROOT / "README.md").read_text()

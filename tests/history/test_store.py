@@ -77,3 +77,17 @@ def test_format_1_with_explanations_baselines_and_diagnoses_stays_readable(tmp_p
     assert snapshot.cases["hopper/large"].trial.baseline.share == pytest.approx(0.92, abs=0.02)
     assert "mbarrier.init" in snapshot.cases["reverse/large"].trial.failure.diagnosis
     assert analysis.explanations[0].causes[0].kind == "wgmma-serialized"
+
+
+def test_format_1_with_controls_and_health_stays_readable(tmp_path):
+    """Frozen too: the demo's first three commits, on an H100."""
+    frozen = ROOT / "tests/history/format1_rematched"
+    store, runner = Store(frozen), "local-h100-80gb-hbm3"
+    (rematch,) = store.rematches[runner]
+    for record in (*store.starts[runner], *store.snapshots[runner], rematch, *store.analyses):
+        Store(tmp_path).add(record)
+    assert held(tmp_path) == held(frozen)
+    match = rematch.matches[0]
+    assert (match.among, match.looks, len(match.control), match.disturbed) == (2, 6, 16, False)
+    assert match.estimate.control == pytest.approx(0.999, abs=1e-4)
+    assert match.health.sm_mhz == (1980, 1980)
