@@ -1,5 +1,6 @@
 import pytest
 
+from kernelwatch.config import Config
 from kernelwatch.errors import InputError
 from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
 from kernelwatch.tracker.local import LocalTracker
@@ -12,7 +13,9 @@ LEAN, HEAVY = case("a", 16), case("b", 32)
 def deliver(tmp_path):
     def run(history, abandoned=False, **config):
         judgement = history.judge(**config)
-        evidence = Evidence(history.line, judgement, history.snapshots, lambda _: abandoned)
+        evidence = Evidence(
+            history.line, judgement, history.snapshots, lambda _: abandoned, Config(**config)
+        )
         done = bring_up_to_date(LocalTracker(tmp_path), evidence)
         return [(each.action, each.issue.number) for each in done]
 
@@ -175,3 +178,62 @@ def test_runners_that_see_a_creep_at_different_commits_share_its_issue(deliver):
     history.snapshots["second"] = [s.model_copy(update=second) for s in other.snapshots[GPU.id]]
     history.rematches["second"] = other.rematches[GPU.id]
     assert deliver(history) == [("opened", 1)]
+
+
+def test_a_later_commit_is_mentioned_once_even_across_a_rebase(deliver, tmp_path):
+    steps = (LEAN, case("b", 64), case("c", 40))
+    deliver(History(*steps[:2]))
+    assert deliver(History(*steps)) == [("updated", 1)]
+    assert deliver(History(*steps)) == [("still open", 1)]
+    assert deliver(History(*steps, branch="d")) == [("updated", 1)]
+    assert (tmp_path / "1.md").read_text().count("Partly recovered by") == 1
+
+
+def test_what_changes_nothing_for_the_issue_gets_no_comment(deliver):
+    history = History(LEAN, HEAVY)
+    deliver(history)
+    assert deliver(history.add(case("c", 30))) == [("still open", 1)], "within a step"
+    assert deliver(history.add(case("d", 64)).add(case("c", 30))) == [("still open", 1)]
+
+
+def test_an_acceptance_covers_what_it_names_and_follows_a_rebase(deliver):
+    def history(branch):
+        both = History(branch=branch).add(LEAN, case("x", 16, name="g/big"))
+        return both.add(HEAVY, case("y", 32, name="g/big"))
+
+    old, new = history("c"), history("d")
+    new.snapshots[old.runner.id] += old.snapshots[old.runner.id]
+    whole = {"commit": old.line[1].short}
+    assert deliver(old, accepted=[whole]) == deliver(new, accepted=[whole]) == []
+    assert deliver(old, accepted=[whole | {"case": "g"}]) == [("opened", 1)]
+    assert deliver(old, accepted=[whole | {"metric": "spills"}]) == [("updated", 1)]
+    assert deliver(old, accepted=[whole]) == [("closed", 1)]
+    assert deliver(old) == []
+
+
+def test_the_mildest_commits_past_the_cap_share_an_issue_until_none_stands(deliver, tmp_path):
+    def history(*nights, branch="c"):
+        made = History(branch=branch)
+        for counts in nights:
+            made.add(*(case(f"{n}-{r}", r, name=f"f/{n}") for n, r in enumerate(counts)))
+        return made
+
+    nights, cap = [(16, 16, 16), (24, 16, 16), (24, 64, 16), (24, 64, 32)], {"most_new": 1}
+    assert deliver(history(*nights), issues=cap) == [("opened", 1), ("opened", 2)]
+    own, shared = LocalTracker(tmp_path).issues()
+    assert (own.commit[:2], [each[:2] for each in shared.gathered]) == ("c2", ["c3", "c1"])
+    rebased = history(*nights, branch="d")
+    assert deliver(rebased, True, issues=cap) == [("updated", 1), ("still open", 2)]
+    assert deliver(history(*nights, (16, 64, 32), branch="d"))[1] == ("updated", 2)
+    assert deliver(history(*nights, (16, 64, 32), (16, 64, 16), branch="d"))[1] == ("closed", 2)
+
+
+@pytest.mark.parametrize(
+    ("last", "ending"), [(LEAN, "recovered"), (case("x", name="g/big"), "removed")]
+)
+@pytest.mark.parametrize("fault", [HEAVY, uncompilable()])
+def test_a_removal_is_not_called_a_fix(deliver, tmp_path, fault, last, ending):
+    history = History(LEAN, fault)
+    deliver(history)
+    assert deliver(history.add(last)) == [("closed", 1)]
+    assert LocalTracker(tmp_path).issues()[0].ending == ending
