@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from kernelwatch.errors import MachineError
-from kernelwatch.toolchain.headers import BadPinError, HeaderLibraries
+from kernelwatch.toolchain.headers import BadPinError, HeaderLibraries, _pip
 
 
 def wheel(folder, name, version, files, requires=""):
@@ -55,3 +55,16 @@ def test_no_index_is_the_machines_fault_and_a_wrong_pin_the_commits(tmp_path, in
     wheel(index, "pip", "1.0", {})
     with pytest.raises(BadPinError, match=r"no wheel for my-lib==1\.0"):
         HeaderLibraries(tmp_path / "cache", None).include_dirs("my-lib==1.0")
+
+
+def test_fetching_runs_no_pip_of_the_commits_and_passes_on_no_token(tmp_path, monkeypatch):
+    (tmp_path / "pip.py").write_text("print('of the commit')")
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("import os; print(*os.environ)")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("KERNELWATCH_TOKEN", "x")
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", tmp_path.as_uri())
+    said = _pip("--version").stdout
+    assert "PIP_EXTRA_INDEX_URL" in said and "\npip " in said
+    assert "KERNELWATCH_TOKEN" not in said and "of the commit" not in said

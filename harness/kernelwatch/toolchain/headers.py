@@ -1,6 +1,7 @@
 """Header libraries, pinned in a manifest and unpacked once from their wheels."""
 
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from filelock import FileLock
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
+from kernelwatch import child
 from kernelwatch.errors import MachineError
 
 log = logging.getLogger(__name__)
@@ -72,9 +74,16 @@ class HeaderLibraries:
 
 
 def _pip(*args: str) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "pip", *args, "--disable-pip-version-check", "--retries=2"]
+    """-P keeps a commit's pip.py out. Of the secrets, pip needs its own, for a private index."""
+    command = [sys.executable, "-P", "-m", "pip", *args, "--disable-pip-version-check"]
+    own = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
     return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+        [*command, "--retries=2"],
+        env=child.environment() | own,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
     )
 
 
