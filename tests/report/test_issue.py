@@ -1,4 +1,10 @@
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
 from kernelwatch.report import issue
+from kernelwatch.report.markdown import sentence
 from made_up import GPU, History, case, uncompilable
 
 
@@ -64,3 +70,12 @@ def test_a_thousand_cases_make_a_short_body():
         history.add(*(case(code, registers, name=f"f/{index}") for index in range(1000)))
     title, body = written(history)
     assert "and 999 more cases" in title and "1,970 more" in body and len(body) < 6000
+
+
+@pytest.mark.parametrize(
+    "text", ["see `idx`(@team)", "`a``#12`", "`a`<b>`c`", "x a/GH-12", "-GH-3"]
+)
+def test_no_mention_or_reference_escapes_a_sentence(text):
+    (inline,) = MarkdownIt().parseInline(sentence(text))
+    live = "".join(each.content for each in inline.children if each.type != "code_inline")
+    assert not re.search("[@#<]|GH-", live)

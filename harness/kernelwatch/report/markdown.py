@@ -13,7 +13,7 @@ _MOST_IN_A_BLOCK = 6000
 _LEFT_OUT = "Left out for its length: see `kernelwatch deliver --json`."
 _MOST_STORIES = 3  # told in full; each other gets its first cause
 # No mention, reference, link or markup can be made of these.
-_PLAIN_WORD = re.compile(r"\(?(?!www\.|GH-)[+-]?[A-Z0-9][A-Z0-9'/%,.-]*\)?|->", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"\(?(?!www\.|.*GH-)[+-]?[A-Z0-9][A-Z0-9'/%,.-]*\)?|->", re.IGNORECASE)
 
 
 def _fence(text: str, least: int) -> str:
@@ -67,7 +67,10 @@ def sentence(text: str) -> str:
 
     def inert(found: re.Match[str]) -> str:
         quoted, word = found.groups()
-        return code(quoted) if quoted else word if _PLAIN_WORD.fullmatch(word) else code(word)
+        if word and _PLAIN_WORD.fullmatch(word):
+            return word
+        touches = found.string[: found.start()].endswith("`")  # their fences would run together
+        return " " * touches + code(quoted or word)
 
     # A word keeps its closing punctuation outside.
     return re.sub(r"`([^`]+)`|(\S*[^\s,;:.])", inert, printable(text))
