@@ -2,8 +2,9 @@ import pytest
 
 from kernelwatch.config import Config
 from kernelwatch.errors import InputError
+from kernelwatch.records import Runner
 from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
-from kernelwatch.tracker.local import LocalTracker
+from kernelwatch.tracker.local import Issue, LocalTracker
 from made_up import GPU, History, case, uncompilable
 
 LEAN, HEAVY = case("a", 16), case("b", 32)
@@ -212,13 +213,7 @@ def test_an_acceptance_covers_what_it_names_and_follows_a_rebase(deliver):
 
 
 def test_the_mildest_commits_past_the_cap_share_an_issue_until_none_stands(deliver, tmp_path):
-    def history(*nights, branch="c"):
-        made = History(branch=branch)
-        for counts in nights:
-            made.add(*(case(f"{n}-{r}", r, name=f"f/{n}") for n, r in enumerate(counts)))
-        return made
-
-    nights, cap = [(16, 16, 16), (24, 16, 16), (24, 64, 16), (24, 64, 32)], {"most_new": 1}
+    history, nights, cap = cases, THREE, {"most_new": 1}
     assert deliver(history(*nights), issues=cap) == [("opened", 1), ("opened", 2)]
     own, shared = LocalTracker(tmp_path).issues()
     assert (own.commit[:2], [each[:2] for each in shared.gathered]) == ("c2", ["c3", "c1"])
@@ -237,3 +232,98 @@ def test_a_removal_is_not_called_a_fix(deliver, tmp_path, fault, last, ending):
     deliver(history)
     assert deliver(history.add(last)) == [("closed", 1)]
     assert LocalTracker(tmp_path).issues()[0].ending == ending
+
+
+def cases(*nights, branch="c", code=""):
+    """Each night has the registers of every case. `code` changes every fingerprint."""
+    made = History(branch=branch)
+    for counts in nights:
+        made.add(*(case(f"{code}{n}-{r}", r, name=f"f/{n}") for n, r in enumerate(counts)))
+    return made
+
+
+def rebased_onto_other_code(*nights):
+    new = cases(*nights, branch="d", code="new")
+    new.snapshots[new.runner.id] += cases(*nights).snapshots[new.runner.id]
+    return new
+
+
+THREE = [(16, 16, 16), (24, 16, 16), (24, 64, 16), (24, 64, 32)]
+
+
+def test_accepting_the_registers_does_not_accept_a_slowdown_seen_later(deliver):
+    history = History(LEAN, HEAVY)
+    accepted = [{"commit": history.line[1].short, "metric": "registers"}]
+    deliver(history)
+    assert deliver(history, accepted=accepted) == [("closed", 1)]
+    for at, measured in enumerate([case("a", 16, ran="ok"), case("b", 32, ran="ok")]):
+        history.add(measured, at=at, runner=GPU)
+    assert deliver(history.rematch("a", "b", 1.25), accepted=accepted) == [("opened", 2)]
+
+
+def test_restoring_the_thresholds_files_it_again(deliver):
+    deliver(History(LEAN, HEAVY))
+    deliver(History(LEAN, HEAVY), thresholds={"register_steps": 3})
+    assert deliver(History(LEAN, HEAVY)) == [("opened", 2)]
+
+
+@pytest.mark.parametrize("state", ["open", "closed"])
+def test_a_shared_issue_follows_a_rebase_onto_other_code(deliver, tmp_path, state):
+    deliver(cases(*THREE), issues={"most_new": 1})
+    edit(tmp_path / "2.md", "state: open", f"state: {state}")
+    found = deliver(rebased_onto_other_code(*THREE), True, issues={"most_new": 1})
+    assert found == [("updated", 1), *[("still open", 2)] * (state == "open")]
+    assert "More findings" not in (tmp_path / "1.md").read_text()
+
+
+def test_an_acceptance_outlives_a_rebase_onto_other_code(deliver, tmp_path):
+    deliver(cases([16], [32]))
+    edit(tmp_path / "1.md", "state: open", "state: closed")
+    assert deliver(rebased_onto_other_code([16], [32], [24], [32])) == []
+
+
+def test_a_runner_that_has_retired_keeps_no_shared_issue_open(deliver):
+    history = cases(*THREE)
+    deliver(history, issues={"most_new": 1})
+    for at, snapshot in enumerate(cases(*THREE, THREE[0]).snapshots[history.runner.id]):
+        history.add(*snapshot.measurements, at=at, runner=Runner.named("next", None))
+    assert deliver(history) == [("closed", 1), ("closed", 2)]
+
+
+def test_a_split_commit_keeps_its_issue_until_both_halves_are_mended(deliver):
+    deliver(cases((16, 16), (32, 32)))
+    split = [(16, 16), (32, 16), (32, 32), (16, 32)]
+    assert deliver(cases(*split, branch="d")) == [("updated", 1)]
+    assert deliver(cases(*split, (16, 16), branch="d")) == [("closed", 1)]
+
+
+def test_an_issue_with_too_many_findings_to_remember_still_hears_of_a_new_kind(deliver):
+    history = cases([16] * 600, [32] * 600)
+    assert deliver(history) + deliver(history) == [("opened", 1), ("still open", 1)]
+    *sound, _ = history.snapshots[history.runner.id][1].measurements
+    history.add(*sound, case("599-32", 32, name="f/599", hazard="wgmma-serialized"), at=1)
+    assert deliver(history) + deliver(history) == [("updated", 1), ("still open", 1)]
+
+
+def test_a_reopened_issue_takes_up_the_return(deliver, tmp_path):
+    history = History(LEAN, HEAVY)
+    deliver(history)
+    deliver(history.add(LEAN))
+    edit(tmp_path / "1.md", "state: closed", "state: open")
+    assert deliver(history) == [("still open", 1)]
+    assert deliver(history.add(HEAVY)) == [("updated", 1)]
+    assert deliver(history.add(LEAN)) == [("closed", 1)]
+
+
+def test_issues_that_have_lost_their_memory_are_known_by_their_text(deliver, tmp_path):
+    deliver(cases(*THREE), issues={"most_new": 1})
+    tracker = LocalTracker(tmp_path)
+    for each in tracker.issues():
+        tracker.save(Issue(number=each.number, title=each.title, body=each.body, state="open"))
+    assert deliver(cases(*THREE, (24, 16, 32))) == [("closed", 1), ("still open", 2)]
+
+
+def test_notes_on_later_commits_never_displace_a_new_issues_body(deliver, tmp_path):
+    deliver(cases(*([16 + 8 * night] * 12 for night in range(26))), issues={"most_new": 30})
+    body = LocalTracker(tmp_path).issues()[0].body
+    assert "To reproduce it:" in body and "Worse again" in body and len(body) < 30_100

@@ -12,7 +12,8 @@ from kernelwatch.report.wording import counted, headline, of_baseline, printable
 
 __all__ = ["body", "code", "title"]
 MOST_TEXT = 30_000  # of GitHub's 65,536 characters; the rest is for the marker and people's edits
-TITLE = re.compile(r"(\S+): .* \((?:seen at |a creep, up to )?([0-9a-f]{8})\)")
+TITLE = re.compile(r"\S+: .* \((?:seen at |a creep, up to )?([0-9a-f]{8})\)")
+GATHERING = "Regressions in more commits than one delivery files"
 _ROOM_FOR_NOTES = 4000
 _STATIC = ("registers", "occupancy", "spills")
 _MOST_FAULTS = 5
@@ -39,9 +40,11 @@ def title(commit: Commit, regressions: Sequence[Finding]) -> str:
     return printable(f"{what[:225]} ({blame})")
 
 
-def is_title_of(text: str, regressions: Sequence[Finding]) -> bool:
-    found = TITLE.fullmatch(text)
-    return bool(found and any(found.groups() == (f.case, f.commit[:8]) for f in regressions))
+def commits_named(title: str, body: str) -> tuple[str, ...]:
+    """The short hashes of those that an issue with this text blames."""
+    if title == GATHERING:
+        return tuple(re.findall(r"^\| `([0-9a-f]{8})` \|", body, re.MULTILINE))
+    return found.groups() if (found := TITLE.fullmatch(title)) else ()
 
 
 def body(

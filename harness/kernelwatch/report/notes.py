@@ -18,7 +18,7 @@ def later(kind: str, commit: Commit, findings: Sequence[Finding], see: str | Non
         "worse": f"Worse again since {named}{f', which has {see}' if see else ''}:",
         "better": f"Partly recovered by {named}. The rest still stands.",
         "claimed": f"{named} says that it fixes this issue, but the regression still stands. "
-        "Reopen the issue, or leave it closed to accept the level.",
+        "Reopen the issue to go on following it.",
     }[kind]
     rows = [
         [

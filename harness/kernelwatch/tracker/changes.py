@@ -1,5 +1,6 @@
 """What has become of an issue's findings since it was filed."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -7,8 +8,11 @@ from typing import Literal, NamedTuple
 from kernelwatch.records import Commit, Finding, digest
 from kernelwatch.report.markdown import code
 from kernelwatch.sass.occupancy import register_steps
-from kernelwatch.tracker.evidence import Evidence, authorship
+from kernelwatch.tracker.evidence import Evidence, authorship, series
 from kernelwatch.tracker.issue import Ending, Issue
+
+SHORT_HASH = 12
+_LEAST_GAIN = 0.005
 
 
 class Later(NamedTuple):
@@ -38,21 +42,27 @@ def moved_to(issue: Issue, evidence: Evidence) -> str | None:
     return next((each for each in same if each.stands), same[-1]).commit if same else None
 
 
+def regathered(issue: Issue, evidence: Evidence) -> tuple[str, ...]:
+    """Its short hashes, as they are after a rebase."""
+    now = [each for short in issue.gathered for each in sorted(evidence.meant_by(short)) or [short]]
+    if lost := [each for each in now if each not in evidence.commits]:
+        by_keys = [f.commit for f in evidence.of(issue) if f.commit not in now]
+        now = [each for each in now if each not in lost] + by_keys if by_keys else now
+    return tuple(dict.fromkeys(commit[:SHORT_HASH] for commit in now))
+
+
 def ending(issue: Issue, evidence: Evidence) -> tuple[Ending, str] | None:
     """None also where the evidence is missing, as when a runner's results are not here."""
-    own = evidence.of(issue)
-    if issue.commit in evidence.commits:
-        judged = evidence.runners_at(issue.commit).issuperset(issue.runners)
-        is_known = judged and issue.commit not in evidence.undecided
-    else:
+    own, commits = evidence.of(issue), evidence.commits_of(issue)
+    if not commits and not (issue.gathered and own):
         caught_up = evidence.runners_at(evidence.newest).issuperset(issue.runners)
-        is_known = caught_up and not evidence.undecided
-        if issue.commit:
-            gone = is_known and evidence.is_abandoned(issue.commit)
-            return ("void", "The commit is no longer on any branch.") if gone else None
-        # Those that it gathers may be on another branch.
-        is_known &= bool(own) or all(map(evidence.is_abandoned, issue.gathered))
-    if not is_known or any(map(evidence.stands, own)):
+        judged = caught_up and not evidence.owes_a_rematch(issue.runners)
+        gone = judged and all(map(evidence.is_abandoned, issue.gathered or [issue.commit or ""]))
+        return ("void", "The commit is no longer on any branch.") if gone else None
+    if any(map(evidence.stands, own)) or not evidence.undecided.isdisjoint(commits):
+        return None
+    runners = {runner for commit in commits for runner in evidence.runners_at(commit)}
+    if not (runners.issuperset(issue.runners) or {f.key for f in own}.issuperset(issue.findings)):
         return None
     if entry := next((evidence.acceptance(each) for each in own if each.stands), None):
         return "accepted", "Accepted in `kernelwatch.yaml`" + (
@@ -85,10 +95,12 @@ def _is_removed(finding: Finding, evidence: Evidence) -> bool:
 
 def since(issue: Issue, evidence: Evidence) -> list[Later]:
     """What it has not told yet, the oldest first."""
-    groups: dict[tuple[str, Literal["worse", "better"]], list[Finding]] = defaultdict(list)
+    groups: dict[tuple[str, Literal["worse", "better"]], dict[int, Finding]] = defaultdict(dict)
     for commit, kind, finding in _effects(issue, evidence):
-        groups[commit, kind].append(finding)
-    found = (Later(kind, evidence.commits[at], own) for (at, kind), own in groups.items())
+        groups[commit, kind][id(finding)] = finding
+    found = (
+        Later(kind, evidence.commits[at], [*own.values()]) for (at, kind), own in groups.items()
+    )
     untold = (each for each in found if each.id not in issue.told)
     return sorted(untold, key=lambda each: evidence.position[each.commit.hash])
 
@@ -96,31 +108,34 @@ def since(issue: Issue, evidence: Evidence) -> list[Later]:
 def _effects(
     issue: Issue, evidence: Evidence
 ) -> Iterator[tuple[str, Literal["worse", "better"], Finding]]:
-    def series(finding: Finding) -> object:
-        return finding.case, finding.arch, finding.metric, finding.needs_a_gpu and finding.runner
-
     own, keys = evidence.of(issue), set(issue.findings)
+    if not (standing := list(filter(evidence.stands, own))):
+        return
     yield from ((f.resolved_by, "better", f) for f in own if f.resolved_by and f.key in keys)
-    by_degree = (f for f in own if evidence.stands(f) and f.metric not in ("status", "hazard"))
-    began = {series(f): evidence.position[f.commit] for f in by_degree}
-    later = [
-        each
-        for each in evidence.all_findings
-        if evidence.position[each.commit] > began.get(series(each), len(evidence.position))
-        and not (each.creep or issue.blames(each.commit) or each.key in keys)
-    ]
-    fixes_of_others = {(series(each), each.resolved_by) for each in later}
-    for each in later:
-        if evidence.stands(each):
-            yield each.commit, "worse", each
-        elif _is_a_gain(each) and (series(each), each.commit) not in fixes_of_others:
-            yield each.commit, "better", each
+    for ours in (each for each in standing if each.metric not in ("status", "hazard")):
+        later = [
+            each
+            for each in evidence.by_series[series(ours)]
+            if evidence.position[each.commit] > evidence.position[ours.commit]
+            and not (each.creep or issue.blames(each.commit) or each.key in keys)
+        ]
+        for at, each in enumerate(later):
+            if evidence.stands(each):
+                yield each.commit, "worse", each
+            elif each.verdict in ("better", "faster") and _wins_back(ours, later[: at + 1]):
+                yield each.commit, "better", each
 
 
-def _is_a_gain(finding: Finding) -> bool:
-    if finding.metric == "registers" and finding.verdict == "better":
-        return len({register_steps(int(each or 0)) for each in (finding.before, finding.after)}) > 1
-    return finding.verdict in ("better", "faster")
+def _wins_back(ours: Finding, later: list[Finding]) -> bool:
+    """Is the case now better than `ours` left it? Undoing a later regression is not enough."""
+    then, now = ours.after or 0, later[-1].after or 0
+    if ours.metric == "throughput":  # by the rematches' ratios, since their rates were taken apart
+        ratios = (f.after / f.before for f in later if f.after and f.before)
+        return math.prod(ratios) > 1 + _LEAST_GAIN
+    if ours.metric == "registers":
+        was = min(then, later[-1].before or 0)
+        return register_steps(int(now)) < register_steps(int(was))
+    return now > then if ours.metric == "occupancy" else now < then
 
 
 def false_claim(issue: Issue, claim: str, evidence: Evidence) -> Later | None:
@@ -129,4 +144,5 @@ def false_claim(issue: Issue, claim: str, evidence: Evidence) -> Later | None:
     runners = {runner for each in after for runner in evidence.runners_at(each)}
     standing = [f for f in evidence.of(issue) if evidence.stands(f) and f.runner in runners]
     found = Later("claimed", evidence.commits[claim], standing)
-    return found if standing and not evidence.undecided and found.id not in issue.told else None
+    waiting = evidence.owes_a_rematch({f.runner for f in standing}, {f.case for f in standing})
+    return found if standing and not waiting and found.id not in issue.told else None

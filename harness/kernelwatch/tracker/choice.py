@@ -39,14 +39,15 @@ def open_tracker(project: Project) -> Tracker:
         ) from None
     token = os.environ.get("KERNELWATCH_TOKEN")
     # A commit can edit kernelwatch.yaml, so the ambient token goes only to the server that gave it.
-    if not token and settings.api == home and (token := os.environ.get("GITHUB_TOKEN")):
-        in_a_workflow = kind == "github" and os.environ.get("GITHUB_ACTIONS") == "true"
-        if in_a_workflow and not settings.identity:
-            settings = settings.model_copy(update={"identity": (ACTIONS,)})
+    ambient = os.environ.get("GITHUB_TOKEN") if settings.api == home else None
+    token = token or ambient
     if not token:
         raise InputError(
             f"The tracker is {kind}, but there is no token for {settings.api}.",
             "Set KERNELWATCH_TOKEN to one that may write issues. `kernelwatch run` needs none.",
         )
     assert settings.api
-    return (GiteaTracker if kind == "gitea" else GitHubTracker)(Api(settings.api, token), settings)
+    if kind == "gitea":
+        return GiteaTracker(Api(settings.api, token), settings)
+    of_a_workflow = token == ambient and os.environ.get("GITHUB_ACTIONS") == "true"
+    return GitHubTracker(Api(settings.api, token), settings, ACTIONS if of_a_workflow else None)

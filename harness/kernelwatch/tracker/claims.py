@@ -32,7 +32,7 @@ class Claims:
         if config.tracker == "local":  # "#12" means an issue of some other tracker
             return {}
         name = re.escape(config.issues.repository or os.environ.get("GITHUB_REPOSITORY", ""))
-        ours = rf"\b{_KEYWORD}(#|{name}#|https?://\S+/{name}/issues/)(?P<number>\d+)\b"
+        ours = rf"\b{_KEYWORD}(#|GH-|{name}#|https?://\S+/{name}/issues/)(?P<number>\d+)\b"
         return {
             int(found["number"]): commit
             for commit, message in self._project.repository.messages(self._line[-1], _KEYWORD)

@@ -1,7 +1,7 @@
 """All that is known, arranged for the lifecycle of issues."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from kernelwatch.config import Acceptance, Config
@@ -13,6 +13,10 @@ from kernelwatch.verdict.judge import Judgement
 def authorship(commit: Commit) -> tuple[str, int, str]:
     """What a rebase keeps."""
     return commit.author, commit.date, commit.subject
+
+
+def series(finding: Finding) -> object:
+    return finding.case, finding.arch, finding.metric, finding.needs_a_gpu and finding.runner
 
 
 class Evidence:
@@ -34,26 +38,42 @@ class Evidence:
         self.newest = line[-1].hash
         self.all_findings = judgement.findings
         self.undecided = {change.after.commit for change in judgement.owed}
+        self._owed = {(each.after.snapshot.runner.id, each.case) for each in judgement.owed}
         self.is_abandoned, self.claims, self.config = is_abandoned, claims, config or Config()
         self.findings: dict[str, list[Finding]] = defaultdict(list)
+        self.by_key: dict[str, list[Finding]] = defaultdict(list)
+        self.by_series: dict[object, list[Finding]] = defaultdict(list)
         self.snapshots: dict[str, list[Snapshot]] = defaultdict(list)
         for finding in judgement.findings:
             self.findings[finding.commit].append(finding)
+            self.by_key[finding.key].append(finding)
+            self.by_series[series(finding)].append(finding)
         for snapshot in (each for runner in snapshots.values() for each in runner):
             self.snapshots[snapshot.commit.hash].append(snapshot)
-        self._accepted = [(each, self._meant_by(each.commit)) for each in self.config.accepted]
+        self._accepted = [(each, self.meant_by(each.commit)) for each in self.config.accepted]
         listed = (f for f in self.all_findings if f.regression and self._entry(f))
         self._outcomes = {outcome_of(f.key): self._entry(f) for f in listed if f.metric != "status"}
 
     def runners_at(self, commit: str) -> set[str]:
         return {snapshot.runner.id for snapshot in self.snapshots[commit]}
 
+    def commits_of(self, issue: Issue) -> list[str]:
+        """Those that it blames and that are on the line."""
+        if issue.gathered:
+            return list(filter(issue.blames, self.commits))
+        return [issue.commit] if issue.commit in self.commits else []
+
     def of(self, issue: Issue) -> list[Finding]:
-        """Every finding of its commit, or of those that it gathers."""
-        if not issue.gathered:
-            return self.findings[issue.commit or ""]
-        keys = set(issue.findings)  # which still hold after a rebase
-        return [each for each in self.all_findings if issue.blames(each.commit) or each.key in keys]
+        """Every finding of its commits, and any of its own that a rewrite has moved elsewhere."""
+        own = [each for commit in self.commits_of(issue) for each in self.findings[commit]]
+        here = {each.key for each in own}
+        moved = (self.by_key[key] for key in issue.findings if key not in here)
+        return own + [same[0] for same in moved if same]  # any later one is a return
+
+    def owes_a_rematch(self, runners: Collection[str], cases: Collection[str] = ()) -> bool:
+        return any(
+            runner in runners and (not cases or case in cases) for runner, case in self._owed
+        )
 
     def acceptance(self, finding: Finding) -> Acceptance | None:
         """The entry of kernelwatch.yaml for it, or for the code that it returns to."""
@@ -72,7 +92,8 @@ class Evidence:
                 return entry
         return None
 
-    def _meant_by(self, prefix: str) -> set[str]:
+    def meant_by(self, prefix: str) -> set[str]:
+        """The commits of the line that a short hash names, or named before a rebase."""
         if named := {each for each in self.commits if each.startswith(prefix)}:
             return named
         old = (

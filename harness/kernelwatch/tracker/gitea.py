@@ -15,6 +15,15 @@ class GiteaTracker(GitHubTracker):
     PAGE = {"limit": 50}
 
     @cached_property
+    def repository(self) -> Json:
+        try:
+            return dict(self._api.call("GET", self._path))
+        except StatusError as error:
+            if error.status != 403:  # a token for issues alone may not read it
+                raise
+        return {"html_url": f"{self._api.base.removesuffix('/api/v1')}/{self._settings.repository}"}
+
+    @cached_property
     def _labels(self) -> list[int]:
         """They go by id, and must exist."""
         if not self._settings.labels:
@@ -28,8 +37,15 @@ class GiteaTracker(GitHubTracker):
                 log.warning("The label %s cannot be made: %s", name, error.cause)
         return [ids[name] for name in self._settings.labels if name in ids]
 
-    def _filter(self, login: str) -> dict[str, str | int]:
-        return {"created_by": login, "type": "issues"}
+    def _written_by(self, login: str) -> list[Json]:
+        path, query = f"{self._path}/issues", {"state": "all", "type": "issues"}
+        try:
+            return list(self._api.listing(path, created_by=login, **query, **self.PAGE))
+        except StatusError as error:
+            if error.status != 404:
+                raise
+        self._api.call("GET", f"{path}?limit=1")  # so the account is gone, and not the repository
+        return []
 
     def _closing(self, issue: Issue) -> Json:
         return {"state": "closed"}

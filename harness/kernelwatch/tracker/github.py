@@ -1,7 +1,7 @@
 """Issues on GitHub. All that must be remembered is in them, so there is no local state to lose."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +10,13 @@ from pydantic import ValidationError
 from kernelwatch.config import Issues
 from kernelwatch.errors import InputError
 from kernelwatch.records import digest
-from kernelwatch.report.issue import TITLE
+from kernelwatch.report.issue import GATHERING, TITLE
 from kernelwatch.tracker import marker
 from kernelwatch.tracker.api import Api, StatusError, UnknownOutcomeError
 from kernelwatch.tracker.issue import Issue, RefusedError
 
 log = logging.getLogger(__name__)
 
-MOST_KEYS = 1000  # they share the body's 65,536 characters with the text
 _MOST_ASSIGNEES = 10
 _SETTLING_SECONDS = 5
 _REMEMBERED = Issue.model_fields.keys() - {"number", "body", "title", "state"}
@@ -28,8 +27,9 @@ class GitHubTracker:
     PAUSE = 1.0  # between writes, as GitHub asks
     PAGE: dict[str, str | int] = {"per_page": 100}
 
-    def __init__(self, api: Api, settings: Issues) -> None:
-        self._api, self._settings = api, settings
+    def __init__(self, api: Api, settings: Issues, bot: str | None = None) -> None:
+        """`bot` is the token's login, should it turn out to be no user's."""
+        self._api, self._settings, self._bot = api, settings, bot
         self._path = f"/repos/{settings.repository}"
         self._has_written = False
 
@@ -46,6 +46,8 @@ class GitHubTracker:
         except StatusError as error:
             if error.status != 403:  # the token of an app, or of a workflow, has no user
                 raise
+            if self._bot and self._bot not in named:
+                named.append(self._bot)
             if not named:
                 raise InputError(
                     "The token does not tell whose it is, so its issues cannot be found.",
@@ -93,18 +95,17 @@ class GitHubTracker:
                 if not wished:
                     raise RefusedError(error.cause, error.mend) from None
                 log.warning("Filing without its %s: %s", wished.popitem()[0], error.cause)
-        if not self._is_ours(made):
-            raise self._a_stranger(made["user"]["login"], f" Close {made['html_url']}, too.")
         if dropped := [name for name in wished if not made.get(name)]:
             log.warning("The server dropped the %s: they take push access.", " and ".join(dropped))
         return issue.model_copy(update={"number": made["number"]})
 
     def update(self, old: Issue, new: Issue, note: str) -> Issue:
-        """The comment comes first and names the step, so a run that is stopped loses neither."""
+        """The comment comes first and holds the change, so a run that is stopped loses neither."""
         path = f"{self._path}/issues/{old.number}"
         try:
             if note:
-                self._comment_once(old.number, note, digest(_memory(old), _memory(new)))
+                more = {"to": _memory(new)} if new.state == "open" else {"told": list(new.told)}
+                self._comment_once(old.number, note, {"from": digest(_memory(old))} | more)
             now = self._api.call("GET", path)  # at the last moment, to keep people's edits
             if now["state"] != old.state:  # a person was quicker
                 new = new.model_copy(update={"state": now["state"], "resolved": old.resolved})
@@ -117,8 +118,9 @@ class GitHubTracker:
         except StatusError as error:
             if error.status == 401:
                 raise
-            mend = f"If {self.address(old.number)} is locked, unlock it. Or else: {error.mend}"
-            raise RefusedError(error.cause, mend) from None
+            mends = {403: "If it is locked, unlock it. ", 422: "If its body is full, shorten it. "}
+            cause = f"{self.address(old.number)} cannot be updated. {error.cause}"
+            raise RefusedError(cause, mends.get(error.status, "") + error.mend) from None
         return new
 
     def keep_comment(self, number: int, text: str) -> bool:
@@ -138,9 +140,10 @@ class GitHubTracker:
     def _labels(self) -> Sequence[str | int]:
         return self._settings.labels
 
-    def _filter(self, login: str) -> dict[str, str | int]:
+    def _written_by(self, login: str) -> Iterable[Json]:
         # The oldest first, so that an issue filed meanwhile moves none to another page.
-        return {"creator": login, "sort": "created", "direction": "asc"}
+        query = {"state": "all", "creator": login, "sort": "created", "direction": "asc"}
+        return self._api.listing(f"{self._path}/issues", **query, **self.PAGE)
 
     def _closing(self, issue: Issue) -> Json:
         reason = "completed" if issue.ending == "recovered" else "not_planned"
@@ -149,8 +152,7 @@ class GitHubTracker:
     def _listed(self) -> Iterator[Json]:
         """By listing, since search lags behind."""
         for login in self.identities:
-            query = {"state": "all", **self.PAGE, **self._filter(login)}
-            found = self._api.listing(f"{self._path}/issues", **query)
+            found = self._written_by(login)
             yield from (i for i in found if self._is_ours(i) and not i.get("pull_request"))
 
     def _comments(self, number: int) -> list[Json]:
@@ -164,15 +166,22 @@ class GitHubTracker:
         plain: Json = {key: item.get(key) or "" for key in ("number", "body", "title", "state")}
         if memory := _marked(item):
             try:
-                return Issue(**memory | plain)
+                return Issue(**self._caught_up(item, memory) | plain)
             except ValidationError:
                 pass
         # The marker may have been edited away. The lifecycle knows its own titles.
-        return Issue(**plain) if TITLE.fullmatch(item["title"]) else None
+        looks_ours = item["title"] == GATHERING or TITLE.fullmatch(item["title"])
+        return Issue(**plain) if looks_ours else None
 
-    def _comment_once(self, number: int, note: str, step: str) -> None:
-        mark = {"step": step}
+    def _caught_up(self, item: Json, memory: Json) -> Json:
+        """With what a stopped run had announced, and not yet written into the body."""
+        if item["state"] == "open" and item.get("comments"):
+            for mark in filter(None, map(_marked, self._comments(item["number"]))):
+                if mark.get("from") == digest(memory):
+                    memory = mark.get("to", memory)
+        return memory
 
+    def _comment_once(self, number: int, note: str, mark: Json) -> None:
         def landed() -> Json | None:
             marked = [each for each in self._comments(number) if _marked(each)]
             return next((each for each in marked[-1:] if _marked(each) == mark), None)
@@ -184,12 +193,15 @@ class GitHubTracker:
     def _post(self, path: str, data: Json, landed: Callable[[], Json | None]) -> Json:
         """One that timed out may still land, so only a later delivery can safely try again."""
         try:
-            return self._write("POST", path, data)
+            made = self._write("POST", path, data)
         except UnknownOutcomeError:
             self._api.sleep(_SETTLING_SECONDS)
             if found := landed():
                 return found
             raise
+        if made.get("user") and not self._is_ours(made):
+            raise self._a_stranger(made["user"]["login"])
+        return made
 
     def _write(self, method: str, path: str, data: Json) -> Json:
         if self._has_written and self.PAUSE:
@@ -197,11 +209,11 @@ class GitHubTracker:
         self._has_written = True
         return dict(self._api.call(method, path, data))
 
-    def _a_stranger(self, login: str, more: str = "") -> InputError:
+    def _a_stranger(self, login: str) -> InputError:
+        ours = ", ".join(self._settings.identity) or self._bot
         return InputError(
-            f"The token writes as {login}, but `identity` is {', '.join(self._settings.identity)}, "
-            "so its issues would not be found again.",
-            f"Add {login} to `identity` under `issues` in kernelwatch.yaml.{more}",
+            f"The token writes as {login}, and not as {ours}, so its issues would not be found.",
+            f"Add {login} to `identity` under `issues` in kernelwatch.yaml.",
         )
 
 
@@ -210,7 +222,5 @@ def _marked(item: Json) -> Json | None:
 
 
 def _memory(issue: Issue) -> Json:
-    if len(issue.findings) > MOST_KEYS:
-        issue = issue.model_copy(update={"findings": issue.findings[:MOST_KEYS], "overfull": True})
     kept = _REMEMBERED | set(issue.model_extra or ())  # a later release's keys too
     return issue.model_dump(mode="json", include=kept, exclude_defaults=True)

@@ -24,11 +24,12 @@ class Issue(BaseModel):
     ending: Ending | None = None  # why kernelwatch closed it
     gathered: tuple[str, ...] = ()  # in place of a commit: short hashes of those over the cap
     told: tuple[str, ...] = ()  # digests of the later events that it has mentioned
-    overfull: bool = False  # it has more findings than there was room to keep keys for
+    overfull: tuple[str, ...] = ()  # the kinds of finding for whose keys there was no room
 
     @property
     def accepted(self) -> bool:
-        return self.state == "closed" and not self.resolved
+        """By a person's closing it. An entry of kernelwatch.yaml holds by itself."""
+        return self.state == "closed" and not self.resolved and self.ending != "accepted"
 
     def blames(self, commit: str) -> bool:
         return commit == self.commit or commit.startswith(self.gathered)
