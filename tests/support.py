@@ -93,6 +93,19 @@ def family(name="total", sums=8, manifest="", source=SOURCE, workload=WORKLOAD):
     }
 
 
+def copier(name, layers=1):
+    """A family that the stand-in for CuPy can run, in a made-up 100 µs for each layer."""
+    source = 'extern "C" __global__ void total(float const* in, float* out) { *out = *in; }'
+    workload = f"""
+from kernelwatch import Input, Launch, Output
+
+def launch(n):
+    args = [Input(1024), Output(1024)]
+    return Launch(grid=(1, 1, {layers}), block=32, args=args, reference=lambda {name}: {name})
+"""
+    return family(name, sums=None, source=source, workload=workload)
+
+
 def command(folder, *args, status=0, module="kernelwatch"):
     done = subprocess.run(
         [sys.executable, "-m", module, *map(str, args)],

@@ -10,6 +10,7 @@ ORDER = [
         "stats",
         "pairing",
         "records",
+        "shards",
         "files",
         "child",
         "git",

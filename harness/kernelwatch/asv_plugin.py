@@ -7,7 +7,7 @@ from kernelwatch.project import Project
 def _open_session(project: Project, machine: str | None) -> plugin.Measurer:
     from kernelwatch.pipeline.session import Session  # not for `asv compare` to wait for
 
-    return Session(project, machine=machine)
+    return Session(project, machine=machine, shard="1/1")  # asv overwrites whole files
 
 
 def setup() -> None:

@@ -8,11 +8,12 @@ import hashlib
 import json
 import re
 from datetime import datetime
+from fractions import Fraction
 from functools import cached_property
 from statistics import fmean, median
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from kernelwatch.architectures import native
 from kernelwatch.stats.interval import Estimate, estimate
@@ -102,6 +103,27 @@ class Runner(Record):
         """If it came later: the same machine with a new GPU. Unnamed ones may be any machine."""
         same_machine = self.name == other.name != UNNAMED
         return same_machine and bool(self.gpu and other.gpu) and self.id != other.id
+
+
+class Shard(Record):
+    """One of `count` parts of the suite. A family's part follows from its name alone."""
+
+    index: PositiveInt
+    count: PositiveInt
+
+    @property
+    def span(self) -> tuple[Fraction, Fraction]:
+        return Fraction(self.index - 1, self.count), Fraction(self.index, self.count)
+
+    def owns(self, family: str) -> bool:
+        place = int.from_bytes(hashlib.sha256(family.encode(errors="replace")).digest()[:8])
+        return place * self.count >> 64 == self.index - 1
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+
+WHOLE = Shard(index=1, count=1)
 
 
 class Toolchain(Record):
@@ -300,6 +322,7 @@ class Snapshot(Stored):
     inputs: tuple[str, ...]  # the repository's files and folders that the result depends on
     broken_families: dict[str, Failure] = {}
     measurements: tuple[Measurement, ...] = ()
+    shard: Shard = WHOLE  # it says nothing of the families of other shards
 
     @cached_property
     def cases(self) -> dict[str, Measurement]:

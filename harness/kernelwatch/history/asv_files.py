@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from kernelwatch.history import lookups
 from kernelwatch.history.catalogue import TIME, Catalogue
 from kernelwatch.history.store import Store
 from kernelwatch.records import Commit, Runner, Snapshot
+from kernelwatch.shards import by_commit, joined
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +43,18 @@ def sync(store: Store) -> None:
         runner = snapshots[-1].runner
         fields = {**machine_fields(runner), "version": Machine.api_version}
         _write_if_changed(store.results / runner.id / "machine.json", fields)
-        for snapshot in {each.commit.hash: each for each in snapshots}.values():
-            _sync_commit(store.results, snapshot, catalogue)
+        for own in by_commit(snapshots).values():
+            _sync_commit(store.results, _latest(own), catalogue)
     if any(store.snapshots.values()):
         sync_benchmarks(store.results, catalogue)
+
+
+def _latest(snapshots: list[Snapshot]) -> Snapshot:
+    """Its time tells a stale file, so it must move even when an earlier shard arrives late."""
+    if (whole := joined(snapshots)) is snapshots[-1]:
+        return whole
+    moved = whole.written + timedelta(milliseconds=len(snapshots))
+    return whole.model_copy(update={"written": moved})
 
 
 def fill(results: Any, snapshot: Snapshot, catalogue: Catalogue) -> None:

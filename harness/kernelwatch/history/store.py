@@ -10,6 +10,7 @@ from pathlib import Path
 from kernelwatch.errors import InputError
 from kernelwatch.files import write_atomically
 from kernelwatch.records import (
+    WHOLE,
     Analysis,
     Explanation,
     Match,
@@ -54,6 +55,8 @@ class Store:
         head = record.model_dump(mode="json", exclude={"measurements", "matches", "explanations"})
         if record.runner.gpu and not record.runner.gpu.card:
             del head["runner"]["gpu"]["card"]
+        if isinstance(record, Snapshot) and record.shard == WHOLE:
+            del head["shard"]
         lines = [
             json.dumps({"format": FORMAT, "kind": kind, "rows": len(rows), **head}),
             *(row.model_dump_json(exclude_defaults=True) for row in rows),

@@ -10,7 +10,7 @@ from pathlib import Path
 from kernelwatch.files import write_atomically
 from kernelwatch.pipeline.build import Build, build, inputs_of
 from kernelwatch.project import Project, cache_folder
-from kernelwatch.records import digest
+from kernelwatch.records import WHOLE, Shard, digest
 from kernelwatch.sass import resources
 from kernelwatch.suite.cases import KERNELS, Family, Suite, read_suite
 from kernelwatch.suite.plans import Plans
@@ -29,11 +29,16 @@ def checkout(project: Project, commit: str) -> Path:
 
 class Builds:
     def __init__(
-        self, project: Project, compiler: Compiler, gpu_arch: str | None, only: Sequence[str] = ()
+        self,
+        project: Project,
+        compiler: Compiler,
+        gpu_arch: str | None,
+        only: Sequence[str] = (),
+        shard: Shard = WHOLE,
     ) -> None:
         """`only` holds patterns for the cases to build; with none, all are."""
         self._project, self._compiler, self._gpu_arch = project, compiler, gpu_arch
-        self._only = only
+        self._only, self._shard = only, shard
         self._made: dict[str, Build] = {}
         self._left_out: list[Family] = []
 
@@ -85,9 +90,14 @@ class Builds:
         families = (
             replace(family, cases=tuple(case for case in family.cases if wanted(case.id)))
             for family in suite.families
+            if self._shard.owns(family.name)
         )
         heads = [pattern.partition("/")[0] for pattern in self._only] or ["*"]
-        broken = {n: e for n, e in suite.broken.items() if any(fnmatchcase(n, h) for h in heads)}
+        broken = {
+            name: error
+            for name, error in suite.broken.items()
+            if self._shard.owns(name) and any(fnmatchcase(name, head) for head in heads)
+        }
         kept = (each for each in families if each.cases and each not in self._left_out)
         return Suite(tuple(kept), broken)
 

@@ -23,9 +23,9 @@ FOLDER = "benchmarks"
 def run_ordinary(
     session: Session, new: Sequence[Commit], span: str | None = None, since: str | None = None
 ) -> Detection | None:
-    """After the kernels, whose `new` commits these are. None if the project has no benchmarks."""
+    """After the kernels, whose `new` commits these are. None if there are no benchmarks to run."""
     project, runner = session.project, session.runner
-    if not (files := _sources(project.root / FOLDER)):
+    if session.shard.index > 1 or not (files := _sources(project.root / FOLDER)):
         return None
     from kernelwatch.history.asv_series import read_history
     from kernelwatch.history.ordinary import Suite

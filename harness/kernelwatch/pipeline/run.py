@@ -9,10 +9,11 @@ from kernelwatch.pipeline.judging import judge_stored
 from kernelwatch.pipeline.selection import Selection, select
 from kernelwatch.pipeline.session import Session
 from kernelwatch.pipeline.settling import settle
-from kernelwatch.records import Commit, Snapshot
+from kernelwatch.records import WHOLE, Commit, Snapshot, family_of
 from kernelwatch.report.runner import healths_of
 from kernelwatch.report.summary import RunReport
 from kernelwatch.report.wording import printable
+from kernelwatch.shards import last_whole
 from kernelwatch.suite.cases import KERNELS
 from kernelwatch.verdict.agenda import rematches_to_play
 from kernelwatch.verdict.causes import by_change
@@ -28,7 +29,7 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     selection = select(project.repository, store.starts[runner.id], span, since, _handover(session))
     if selection.new_start:
         store.add(session.start_at(selection.new_start))
-    seen = {snapshot.commit.hash for snapshot in store.snapshots[runner.id]}
+    seen = session.seen()
     pending = _pending(session, selection, seen - session.seen_in_part)
     try:
         for count, commit in enumerate(pending, 1):
@@ -43,13 +44,18 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     news = {commit.hash for commit in new} | settled
     findings = judge_stored(selection.line, store, project.config).findings
     own = (each for each in findings if each.runner == runner.id or not each.needs_a_gpu)
+    own = (each for each in own if session.shard.owns(family_of(each.case)))
+    newest = session.current[selection.commits[-1].hash]
+    if session.shard != WHOLE:
+        families = sorted({*map(family_of, newest.cases), *newest.broken_families})
+        log.info("Shard %s has %s", session.shard, printable(", ".join(families)) or "no family")
     events = runner_events(store.snapshots, project.config, last_runs=1)
     return RunReport(
         runner=runner,
         toolchain=session.toolchain,
         why_no_gpu=session.why_no_gpu,
         new_commits=tuple(new),
-        newest=session.current[selection.commits[-1].hash],
+        newest=newest,
         findings=tuple(finding for finding in own if finding.commit in news),
         subjects={each.hash: each.subject for each in selection.line if each.hash in news},
         uncommitted=project.repository.has_uncommitted(KERNELS),
@@ -63,10 +69,10 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
 
 
 def _handover(session: Session) -> str | None:
-    """The commit at which this runner's last GPU left off."""
+    """The commit at which this runner's last GPU left off, in the shard that stopped first."""
     runner = session.runner
-    lasts = (own[-1] for own in session.store.snapshots.values() if own)
-    earlier = [each for each in lasts if runner.is_successor_of(each.runner)]
+    every = (own for own in session.store.snapshots.values() if own)
+    earlier = [last_whole(own) or own[0] for own in every if runner.is_successor_of(own[0].runner)]
     return max(earlier, key=lambda each: each.written).commit.hash if earlier else None
 
 
@@ -91,8 +97,7 @@ def _retry_failures(session: Session, selection: Selection) -> None:
 
 
 def _owed(session: Session, selection: Selection) -> list[Change]:
-    store, runner = session.store, session.runner.id
-    own = (store.snapshots[runner], store.rematches[runner])
+    own = (session.snapshots, session.store.rematches[session.runner.id])
     return rematches_to_play(selection.line, *own, session.project.config)
 
 
@@ -115,7 +120,7 @@ def _analyse(session: Session, selection: Selection) -> None:
     store, runner = session.store, session.runner.id
     known = by_change(store.analyses)
     by_commit = defaultdict(list)
-    own = (store.snapshots[runner], store.rematches[runner])
+    own = (session.snapshots, store.rematches[runner])
     for change in changes_to_explain(selection.line, *own, session.project.config):
         current = change.after.snapshot.toolchain.id == session.toolchain.id
         if current and change.identity not in known:

@@ -1,5 +1,6 @@
 """One run on one runner: measuring commits and playing rematches. It needs the project's lock."""
 
+import os
 import secrets
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from kernelwatch.pipeline.on_gpu import OnGpu
 from kernelwatch.pipeline.runner import identify, open_compiler
 from kernelwatch.project import Project
 from kernelwatch.records import (
+    WHOLE,
     Analysis,
     Commit,
     Explanation,
@@ -28,6 +30,7 @@ from kernelwatch.records import (
     Toolchain,
 )
 from kernelwatch.sass import resources
+from kernelwatch.shards import complete, joined, parse_shard, within
 from kernelwatch.suite.cases import KERNELS, Case, read_suite
 from kernelwatch.verdict.timeline import Change
 
@@ -39,10 +42,16 @@ class Session:
         name: str | None = None,
         require_gpu: bool = False,
         machine: str | None = None,
-        only: Sequence[str] = (),
+        only: Sequence[str] | None = None,
+        shard: str | None = None,
     ) -> None:
-        """`only` has patterns of cases. What is measured under it must not be stored."""
+        """`only` has patterns of cases. What is measured under it must not be stored.
+
+        `shard` is I/N, by default $KERNELWATCH_SHARD. With `only`, even empty, there is no shard.
+        """
         self.project = project
+        shard = shard or os.environ.get("KERNELWATCH_SHARD")
+        self.shard = parse_shard(shard) if shard and only is None else WHOLE
         self.store = Store(project.results)
         identity = identify(self.store, name, require_gpu, machine)
         self.runner, self.why_no_gpu = identity.runner, identity.why_no_gpu
@@ -53,20 +62,27 @@ class Session:
             versions=self._compiler.versions, analysis=resources.VERSION, timing=sampling.VERSION
         )
         self.run = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
-        self._builds = Builds(project, self._compiler, self._gpu_arch, only)
+        self._builds = Builds(project, self._compiler, self._gpu_arch, only or (), self.shard)
         self._last: Snapshot | None = None
-        own = self.store.snapshots[self.runner.id]
+        own = self.snapshots = within(self.store.snapshots[self.runner.id], self.shard)
         whole = [each for each in own if not any(m.unseen for m in each.measurements)]
         if len(whole) < len(own) and self._compiler.why_no_launchers:
             whole = own  # as whole as they can be here
         # Commits with cases that were skipped for want of the nvcc that there is now.
-        self.seen_in_part = {s.commit.hash for s in own} - {s.commit.hash for s in whole}
-        self.current = {  # by commit: snapshots that a new one can be compared with
-            snapshot.commit.hash: snapshot
+        self.seen_in_part = self.seen() - complete(whole, self.shard).keys()
+        alike = (
+            snapshot
             for snapshot in whole
             if snapshot.toolchain.id == self.toolchain.id
             and snapshot.architectures == project.config.architectures
+        )
+        self.current = {  # by commit: snapshots that a new one can be compared with
+            commit: joined(parts) for commit, parts in complete(alike, self.shard).items()
         }
+
+    def seen(self) -> set[str]:
+        """The commits at which this runner has measured this shard's families."""
+        return set(complete(self.snapshots, self.shard))
 
     def checkout(self, commit: str) -> Path:
         return self._builds.checkout(commit)
@@ -100,11 +116,12 @@ class Session:
         else:
             contents = self._measure_afresh(at.hash)
         archs = self.project.config.architectures
-        self._last = Snapshot(**self._origin(at), architectures=archs, **contents)
+        self._last = Snapshot(**self._origin(at), architectures=archs, shard=self.shard, **contents)
         return self._last
 
     def keep(self, snapshot: Snapshot) -> None:
         self.store.add(snapshot)
+        self.snapshots.append(snapshot)
         self.current[snapshot.commit.hash] = snapshot
 
     def measure_some(

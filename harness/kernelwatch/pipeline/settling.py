@@ -23,7 +23,7 @@ def settle(session: Session, line: Sequence[Commit]) -> set[str]:
 class _Settling:
     def __init__(self, session: Session, line: Sequence[Commit]) -> None:
         self._session, self._line, self._config = session, line, session.project.config
-        self._snapshots = session.store.snapshots[session.runner.id]
+        self._snapshots = session.snapshots
         self._rematches = session.store.rematches[session.runner.id]
         self._tried: set[tuple[str, str]] = set()  # an inconclusive one waits for the next run
         self._news: set[str] = set()
@@ -59,7 +59,7 @@ class _Settling:
 
     def _bisect(self) -> bool:
         session, runner = self._session, self._session.runner.id
-        measured = {each.commit.hash for each in self._snapshots}
+        measured = session.seen()
         places = (at for at, commit in enumerate(self._line) if commit.hash in measured)
         if all(later == at + 1 for at, later in pairwise(places)):
             return False

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
+from kernelwatch import shards
 from kernelwatch.records import Commit, Event, Finding, Measurement, Snapshot
 from kernelwatch.report.runner import event_lines
 from kernelwatch.report.why import WORTH_TELLING, by_first_cause, mix_table
@@ -102,8 +103,8 @@ def _timings(line: Sequence[Commit], snapshots: Mapping[str, Sequence[Snapshot]]
     position = {commit.hash: at for at, commit in enumerate(line)}
     parts = []
     for runner in sorted(snapshots):
-        known = (s for s in reversed(snapshots[runner]) if s.commit.hash in position)
-        newest = max(known, key=lambda each: position[each.commit.hash], default=None)
+        known = shards.by_commit(each for each in snapshots[runner] if each.commit.hash in position)
+        newest = shards.joined(known[max(known, key=position.__getitem__)]) if known else None
         if newest and (timed := [each for each in newest.measurements if each.timed]):
             parts.append(f"<h2>{_text(runner)} at <code>{_text(newest.commit.short)}</code></h2>")
             parts.append(_table(["case", "time", "throughput", "% of baseline"], map(_row, timed)))

@@ -7,7 +7,7 @@ from kernelwatch.config import Config
 from kernelwatch.records import Commit, Finding, Rematch, Snapshot
 from kernelwatch.verdict.creep import judge_creep
 from kernelwatch.verdict.speed import latest_matches, match_verdict
-from kernelwatch.verdict.timeline import Change, Timeline, changes_in
+from kernelwatch.verdict.timeline import Change, Series, changes_in, timelines
 
 TRIES = 3  # at a rematch that cannot be played, as when GPU memory is short
 TRIES_IF_INCONCLUSIVE = 7
@@ -20,7 +20,7 @@ def rematches_to_play(
     config: Config | None = None,
 ) -> list[Change]:
     """Changes of fingerprint that no rematch has settled, until the runner has tried enough."""
-    changes = changes_in(Timeline(line, snapshots).timed_series())
+    changes = changes_in(_timed(line, snapshots))
     return _unsettled((c for c in changes if not c.is_new_level), rematches, config or Config())
 
 
@@ -32,9 +32,13 @@ def creeps_to_check(
 ) -> list[Change]:
     """Likewise, each case against its best accepted level, or the level before a slowdown."""
     matches = latest_matches(rematches)
-    series = Timeline(line, snapshots).timed_series()
+    series = _timed(line, snapshots)
     checks = (check for each in series for check in judge_creep(each, matches, config).checks)
     return _unsettled(checks, rematches, config)
+
+
+def _timed(line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> list[Series]:
+    return [series for each in timelines(line, snapshots) for series in each.timed_series()]
 
 
 def _unsettled(

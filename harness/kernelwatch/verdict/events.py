@@ -9,6 +9,7 @@ from statistics import median
 from kernelwatch.config import Config
 from kernelwatch.pairing import paired
 from kernelwatch.records import Event, Measurement, Snapshot
+from kernelwatch.shards import within
 
 REMEMBERED_RUNS = 10
 MARGIN = 2  # times the threshold, since timings taken apart are noisier than a rematch
@@ -27,13 +28,24 @@ def runner_events(
 ) -> list[Event]:
     """At most one for each of a runner's last runs, oldest first."""
     events: list[Event] = []
-    for own in filter(None, snapshots.values()):
+    for own, before in _sequences(snapshots):
         runs = _runs(own)
         skipped = max(0, len(runs) - last_runs - REMEMBERED_RUNS)
-        earlier = [each for run in runs[:skipped] for each in run] or _predecessor(own, snapshots)
+        earlier = [each for run in runs[:skipped] for each in run] or before
         wanted = {run[0].run for run in runs[-last_runs:]}
         events += (each for each in _events(earlier, runs[skipped:], config) if each.run in wanted)
     return sorted(events, key=lambda event: event.when)
+
+
+def _sequences(snapshots: Mapping[str, Sequence[Snapshot]]) -> Iterator[tuple[Run, Run]]:
+    """Each with what came before it. Shards run side by side, so each has a sequence of its own."""
+    for own in filter(None, snapshots.values()):
+        by_shard = defaultdict(list)
+        for snapshot in own:
+            by_shard[snapshot.shard].append(snapshot)
+        before = _predecessor(own, snapshots)
+        for shard, part in by_shard.items():
+            yield part, within(before, shard) if shard.count == own[0].shard.count else []
 
 
 def _events(earlier: Run, runs: Sequence[Run], config: Config) -> Iterator[Event]:

@@ -14,7 +14,7 @@ from kernelwatch.verdict.faults import judge_faults
 from kernelwatch.verdict.runners import Runners, once_each
 from kernelwatch.verdict.speed import judge_speed, latest_matches
 from kernelwatch.verdict.static import STATIC_METRICS, judge_static
-from kernelwatch.verdict.timeline import Change, Timeline, changes_in
+from kernelwatch.verdict.timeline import Change, changes_in, timelines
 
 __all__ = ["TRIES", "Judgement", "changes_to_explain", "judge", "rematches_to_play"]
 
@@ -32,11 +32,12 @@ def changes_to_explain(
     config: Config | None = None,
 ) -> list[Change]:
     """Every change of fingerprint that one of this runner's findings could rest on."""
-    timeline, matches = Timeline(line, snapshots), latest_matches(rematches)
-    timed = timeline.timed_series()
+    whole, matches = timelines(line, snapshots), latest_matches(rematches)
+    compiled = [series for each in whole for series in each.compiled_series()]
+    timed = [series for each in whole for series in each.timed_series()]
     creeps = (judge_creep(each, matches, config or Config()) for each in timed)
     confirmed = [change for each in creeps for change in each.confirmed]
-    return changes_in([*timeline.compiled_series(), *timed]) + confirmed
+    return changes_in([*compiled, *timed]) + confirmed
 
 
 def judge(
@@ -51,9 +52,10 @@ def judge(
     owed: list[Change] = []
     runners = Runners(line, snapshots)
     for runner in sorted(snapshots):
-        timeline = Timeline(line, snapshots[runner])
+        whole = timelines(line, snapshots[runner])
         matches = latest_matches(rematches.get(runner, ()))
-        compiled, timed = timeline.compiled_series(), timeline.timed_series()
+        compiled = [series for each in whole for series in each.compiled_series()]
+        timed = [series for each in whole for series in each.timed_series()]
         built, run = changes_in(compiled), changes_in(timed)
         vague = {(c.after.commit, c.case) for c in built if runners.is_seen_closer(c)}
         changes += [*(c for c in built if (c.after.commit, c.case) not in vague), *run]
@@ -69,7 +71,7 @@ def judge(
             creeps = judge_creep(series, matches, config)
             findings += [*judge_speed(series, matches, config), *creeps.findings]
             changes += creeps.confirmed
-        findings += judge_faults(timeline)
+        findings += (fault for each in whole for fault in judge_faults(each))
     findings = _with_trade_offs(runners.with_fixes_shared(once_each(findings), changes))
     if explanations:
         settled = {(f.commit, f.case) for f in findings if f.regression or f.metric == "throughput"}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from kernelwatch.records import Commit, Finding, Snapshot
+from kernelwatch.records import Commit, Finding, Shard, Snapshot, family_of
 from kernelwatch.verdict.static import STATIC_METRICS
 from kernelwatch.verdict.timeline import Change
 
@@ -28,18 +28,29 @@ class Runners:
     def __init__(self, line: Sequence[Commit], snapshots: Mapping[str, Sequence[Snapshot]]) -> None:
         self._line, self._snapshots = line, snapshots
         self.position = {commit.hash: index for index, commit in enumerate(line)}
-        self._measured = {name: {s.commit.hash for s in own} for name, own in snapshots.items()}
+        self._measured: dict[tuple[str, Shard], set[str]] = defaultdict(set)
+        for name, own in snapshots.items():
+            for snapshot in own:
+                self._measured[name, snapshot.shard].add(snapshot.commit.hash)
+
+    def _measurers(self, change: Change) -> Iterator[tuple[str, set[str]]]:
+        """Runners, with commits at which they measured the family of this change."""
+        for (name, shard), commits in self._measured.items():
+            if shard.owns(family_of(change.case)):
+                yield name, commits
 
     def skipped_in(self, change: Change) -> set[str]:
         """The commits between its ends that its runner has not measured."""
         first, last = self.position[change.before.commit], self.position[change.after.commit]
         between = {commit.hash for commit in self._line[first + 1 : last]}
-        return between - self._measured[change.after.snapshot.runner.id]
+        runner = change.after.snapshot.runner.id
+        own = (commits for name, commits in self._measurers(change) if name == runner)
+        return between and between.difference(*own)
 
     def is_seen_closer(self, change: Change) -> bool:
         """By another runner, which then names a better culprit for whatever needs no GPU."""
         skipped = self.skipped_in(change)
-        return any(not skipped.isdisjoint(each) for each in self._measured.values())
+        return bool(skipped) and any(skipped & each for _, each in self._measurers(change))
 
     def with_fixes_shared(self, findings: list[Finding], changes: list[Change]) -> list[Finding]:
         """A runner that has stopped reporting, or began at another commit, misses some fixes."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from kernelwatch.records import Changed, Commit, Failure, Measurement, Snapshot, Target, family_of
+from kernelwatch.shards import lanes
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +138,11 @@ class Timeline:
                         series[case, chip][commit] = Change(before, after)
                     states[chip] = after
         return list(series.values())
+
+
+def timelines(line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> list[Timeline]:
+    """One runner's. There is just one, unless its suite has been sharded."""
+    return [Timeline(line, lane) for lane in lanes(snapshots)]
 
 
 def _chip(measurement: Measurement, target: Target) -> str:

@@ -1,0 +1,105 @@
+"""Shards of one runner, on the real compiler and worker. The GPU's times are made up."""
+
+import json
+import math
+
+import pytest
+
+from kernelwatch.errors import InputError
+from kernelwatch.history.store import Store
+from kernelwatch.pipeline.compare import compare
+from kernelwatch.pipeline.deliver import deliver
+from kernelwatch.pipeline.ordinary import run_ordinary
+from kernelwatch.pipeline.run import run
+from kernelwatch.pipeline.session import Session
+from kernelwatch.project import Project
+from support import copier, family
+
+# Of two shards, the first has "mul" and "add". Of three, "add" is in the second.
+
+
+def night(repo, *shards):
+    project = Project(repo.root)
+    reports = [run(Session(project, "lab", shard=each)) for each in shards]
+    deliver(project, Store(project.results))
+    return reports
+
+
+def states(repo):
+    return [(each.commit, each.state) for each in repo.issues()]
+
+
+def test_a_slowdown_keeps_its_one_issue_while_the_count_changes(repo, stand_in_cupy):
+    first = repo.commit("a", copier("add") | copier("other"))
+    guilty = repo.commit("b", copier("add", layers=2))
+    one, two = night(repo, "1/2", "2/2")
+    assert [list(each.newest.cases) for each in (one, two)] == [["add/big"], ["other/big"]]
+    assert [f.case for f in one.findings if f.stands] == ["add/big"] and not two.findings
+    assert states(repo) == [(guilty, "open")]
+    assert repo.asv_values(first, "track_time") == pytest.approx(
+        {"add/big": 1e-4, "other/big": 1e-4}, rel=0.01
+    )
+
+    later = repo.commit("docs", {"README": ""})
+    for report in night(repo, "1/3", "3/3"):  # the shard that has the slow case is down
+        assert [each.hash for each in report.new_commits] == [later] and not report.events
+    assert states(repo) == [(guilty, "open")]
+    assert math.isnan(repo.asv_values(later, "track_time").get("add/big", math.nan))
+
+    fix = repo.commit("c", copier("add"))
+    (report,) = night(repo, "2/3")
+    assert [each.hash for each in report.new_commits] == [later, fix]
+    assert states(repo) == [(guilty, "closed")] and fix in repo.issues()[0].body
+    (whole,) = night(repo, None)
+    assert [each.hash for each in whole.new_commits] == [fix] and not whole.events
+    assert states(repo) == [(guilty, "closed")]
+
+
+def test_what_a_shard_missed_is_measured_by_whichever_takes_over_its_families(repo):
+    repo.commit("a", family("mul") | family("other"))
+    night(repo, None)
+    guilty = repo.commit("b", family("other", sums=64))
+    repo.commit("docs", {"README": ""})
+    night(repo, "1/2")
+    assert states(repo) == []
+    first, third = night(repo, "1/3", "3/3")
+    assert (len(first.new_commits), len(third.new_commits)) == (0, 2)
+    assert states(repo) == [(guilty, "open")]
+
+
+def test_a_commit_that_changes_nothing_takes_over_the_families_of_every_shard(repo):
+    repo.commit("a", family("mul") | family("other"))
+    night(repo, "1/2", "2/2")
+    later = repo.commit("docs", {"README": ""})
+    night(repo, None)
+    assert list(repo.snapshot(later).cases) == ["mul/big", "other/big"]
+    heads = [
+        json.loads(path.read_text().splitlines()[0])
+        for path in repo.root.glob("results/*/records/*.snapshot.jsonl")
+    ]
+    assert sorted(each.get("shard", {}).get("index", 0) for each in heads) == [0, 1, 2]
+
+
+def test_the_variable_selects_a_shard_and_compare_still_sees_every_family(repo, monkeypatch):
+    repo.commit("a", family("mul") | family("other") | {"kernels/g/kernel.yaml": "{"})
+    monkeypatch.setenv("KERNELWATCH_SHARD", "1/2")
+    assert "Shard 1/2 has mul\n" in repo.kernelwatch("run").stderr  # the manifest is not its own
+    (repo.root / "kernels/g/kernel.yaml").unlink()
+    (repo.root / "kernels/g").rmdir()
+    repo.write(family("other", sums=64))
+    assert {f.case for f in compare(Project(repo.root), "HEAD").regressions} == {"other/big"}
+
+
+def test_only_the_first_shard_runs_the_ordinary_benchmarks(repo):
+    repo.commit("a", family("mul") | {"benchmarks/mine.py": "def track_one():\n    return 1\n"})
+    ran = []
+    for shard in ("2/2", "1/2"):
+        session = Session(Project(repo.root), "lab", shard=shard)
+        ran.append(run_ordinary(session, run(session).new_commits) is not None)
+    assert ran == [False, True]
+
+
+@pytest.mark.parametrize("text", ["2", "0/2", "3/2", "1/0", "a/b", "1/999"])
+def test_a_bad_shard_is_refused(repo, text):
+    with pytest.raises(InputError, match=f"'{text}' is not a shard.\n.* such as 2/3"):
+        Session(Project(repo.root), shard=text)
