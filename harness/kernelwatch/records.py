@@ -13,12 +13,13 @@ from functools import cached_property
 from statistics import fmean, median
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field
 
 from kernelwatch.architectures import native
 from kernelwatch.stats.interval import Estimate, estimate
 
 UNNAMED = "local"  # the name of a runner that was given none
+MOST_SHARDS = 256  # the jobs that a matrix may have
 
 Dim3 = tuple[int, int, int]
 Changed = tuple[str, str, str]  # a case, and its fingerprints before and after
@@ -108,8 +109,8 @@ class Runner(Record):
 class Shard(Record):
     """One of `count` parts of the suite. A family's part follows from its name alone."""
 
-    index: PositiveInt
-    count: PositiveInt
+    index: int = Field(ge=1, le=MOST_SHARDS)
+    count: int = Field(ge=1, le=MOST_SHARDS)
 
     @property
     def span(self) -> tuple[Fraction, Fraction]:

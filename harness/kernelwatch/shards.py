@@ -9,9 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from kernelwatch.errors import InputError
-from kernelwatch.records import WHOLE, Shard, Snapshot, family_of
-
-MOST_SHARDS = 256  # the jobs that a matrix may have
+from kernelwatch.records import MOST_SHARDS, WHOLE, Shard, Snapshot, family_of
 
 
 def parse_shard(text: str) -> Shard:
