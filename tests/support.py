@@ -120,6 +120,25 @@ def command(folder, *args, status=0, module="kernelwatch"):
     return done
 
 
+def bare_remote(repo):
+    """A new, empty origin beside it."""
+    remote = repo.root.parent / "remote.git"
+    repo.git("init", "--quiet", "--bare", "--initial-branch=trunk", str(remote))
+    repo.git("remote", "add", "origin", str(remote))
+    return remote
+
+
+def hook(remote, script):
+    write(remote, {"hooks/pre-receive": f"#!/bin/sh\n{script}\n"})
+    (remote / "hooks/pre-receive").chmod(0o755)
+
+
+def hold_pushes(remote, until):
+    """None is taken until that many are under way, so all but one of them lose the race."""
+    enough = f'[ "$(wc -l < arrivals)" -ge {until} ] && exit'
+    hook(remote, f"echo >> arrivals\nfor _ in $(seq 2400); do {enough}; sleep 0.1; done; exit 1")
+
+
 def compiled(compiler, folder, source, arch="sm_90", options=(), name="k.cu"):
     """The kernels of one source, by symbol."""
     write(folder, {name: source})

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from kernelwatch.cli import comparing, detecting, looking, measuring, starting
+from kernelwatch.cli import comparing, detecting, looking, measuring, operating, sharing, starting
 from kernelwatch.errors import KernelwatchError, MachineError
 
 app = typer.Typer(
@@ -20,6 +20,10 @@ app.command()(detecting.detect)
 app.command("list")(looking.list_cases)
 for other in (comparing.compare, looking.inspect, starting.init, starting.doctor, starting.demo):
     app.command()(other)
+for shared in (sharing.pull, sharing.push, operating.runners):
+    app.command()(shared)
+for step in (operating.matrix, sharing.pack, operating.deploy, operating.comment):
+    app.command(rich_help_panel="For workflows")(step)
 
 
 def main() -> None:

@@ -14,7 +14,9 @@ from kernelwatch.records import UNNAMED, Runner
 from kernelwatch.toolchain.compiler import Compiler
 from kernelwatch.toolchain.locate import find_installation
 
-__all__ = ["UNNAMED", "Identity", "identify", "open_compiler"]
+__all__ = ["NAME", "UNNAMED", "Identity", "identify", "open_compiler"]
+
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ def identify(store: Store, name: str | None, require_gpu: bool, machine: str | N
     """`machine` is asv's --machine: the runner's whole id, as typed."""
     name = name or os.environ.get("KERNELWATCH_RUNNER") or None
     for text in filter(None, (name, machine)):
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", text):
+        if not re.fullmatch(NAME, text):
             raise InputError(
                 f"'{text}' cannot be a runner's name, which becomes a folder.",
                 "Use letters, digits, '_', '.' and '-'.",

@@ -1,0 +1,149 @@
+"""What one copy of the results has that another lacks.
+
+Records merge by union. Of asv's files only the ordinary benchmarks travel, value by value, since
+all else in them follows from the records.
+"""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from kernelwatch.files import write_atomically
+from kernelwatch.history.lookups import MODULE
+from kernelwatch.history.portable import UnfitError, checked, kind_of
+
+log = logging.getLogger(__name__)
+
+Data = dict[str, Any]
+
+
+class Copy(Protocol):
+    """Plain files, by their paths under results/."""
+
+    label: str
+    sizes: Mapping[str, int]
+
+    def read(self, name: str) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class News:
+    name: str
+    content: bytes
+    mends: bool = False  # it takes the place of a damaged file
+
+
+class Folder:
+    def __init__(self, root: Path, foreign: bool = False) -> None:
+        """In a `foreign` one, such as an artifact, no symbolic link is followed."""
+        self.root, self.label = root, str(root)
+        found = (path for shape in ("*", "*/*", "*/records/*") for path in root.glob(shape))
+        names = {path.relative_to(root).as_posix(): path for path in found if path.is_file()}
+        self.sizes: Mapping[str, int] = {
+            name: path.stat().st_size
+            for name, path in names.items()
+            if not foreign or path.resolve() == root.resolve() / name
+        }
+
+    def read(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def write(self, news: News) -> None:
+        path = self.root / news.name
+        if news.mends:
+            path.replace(path.with_suffix(".damaged"))
+        write_atomically(path, news.content)
+
+
+def news_for(target: Copy, source: Copy) -> Iterator[News]:
+    """The files to write into `target`, so that it has all that either has."""
+    for name in sorted(source.sizes):
+        kind = kind_of(name)
+        # A record never changes, so one of the same size need not be read.
+        if not kind or (kind == "record" and source.sizes[name] == target.sizes.get(name)):
+            continue
+        content = source.read(name)
+        try:
+            theirs = checked(name, content)
+        except UnfitError as why:
+            log.warning("Leaving out %s of %s: %s.", name, source.label, why)
+            continue
+        ours = _sound(target, name)
+        mends = ours is None and name in target.sizes
+        if kind in ("record", "machine"):
+            if ours is None:
+                yield News(name, content, mends)
+            continue
+        merged = _values(ours, theirs) if kind == "values" else _specs(ours, theirs, target, source)
+        if merged:
+            yield News(name, json.dumps(merged).encode(), mends)
+
+
+def _sound(copy: Copy, name: str) -> Data | None:
+    try:
+        return checked(name, copy.read(name)) if name in copy.sizes else None
+    except UnfitError:
+        return None
+
+
+def _is_ordinary(name: str) -> bool:
+    return not name.startswith(f"{MODULE}.")
+
+
+def _rows(values: Data) -> dict[str, Data]:
+    rows, columns = values["results"].items(), values["result_columns"]
+    return {name: dict(zip(columns, row, strict=False)) for name, row in rows if _is_ordinary(name)}
+
+
+def _started(row: Data) -> float:
+    return when if isinstance(when := row.get("started_at"), int | float) else 0
+
+
+def _values(ours: Data | None, theirs: Data) -> Data | None:
+    """Of each benchmark, the values that were measured last. None if `ours` has them all."""
+    ours = ours or theirs | {"results": {}, "durations": {}}
+    known = _rows(ours)
+    newer = {
+        name: row
+        for name, row in _rows(theirs).items()
+        if name not in known or _started(row) > _started(known[name])
+    }
+    # The durations hold the mark of the suite that was last tried at this commit.
+    old, new = ours.get("durations", {}), theirs.get("durations", {})
+    last, their_last = (max(map(_started, e.values()), default=0) for e in (known, _rows(theirs)))
+    durations = new if new and (not old or their_last > last) else old
+    if not newer and durations == old:
+        return None
+    rows = {name: _row(row, ours["result_columns"]) for name, row in newer.items()}
+    return ours | {"results": ours["results"] | rows, "durations": durations}
+
+
+def _row(cells: Data, columns: list[str]) -> list[object]:
+    row = [cells.get(column) for column in columns]
+    while row and row[-1] is None:  # as asv writes it
+        row.pop()
+    return row
+
+
+def _specs(ours: Data | None, theirs: Data, target: Copy, source: Copy) -> Data | None:
+    """asv shows only the listed version of a benchmark, so that is the one that ran last."""
+    ours = ours or {"version": theirs["version"]}
+    other = {name: spec for name, spec in theirs.items() if _is_ordinary(name)}
+    other = {name: spec for name, spec in other.items() if spec != ours.get(name)}
+    if other.keys() & ours.keys():
+        last = _last_versions(target, source)
+        other = {
+            name: spec
+            for name, spec in other.items()
+            if name not in ours or spec.get("version") == last.get(name)
+        }
+    return ours | other if other else None
+
+
+def _last_versions(*copies: Copy) -> Data:
+    files = (_sound(c, name) for c in copies for name in c.sizes if kind_of(name) == "values")
+    rows = (item for values in files if values for item in _rows(values).items())
+    return {name: row.get("version") for name, row in sorted(rows, key=lambda e: _started(e[1]))}

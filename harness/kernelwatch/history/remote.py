@@ -1,0 +1,62 @@
+"""Running git against a remote, with no credential in its arguments or in what is shown."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import IO
+
+from kernelwatch.errors import MachineError
+
+_SECONDS = 1200
+# Set inside git hooks, where they would aim every command at the hook's repository and index.
+_INHERITED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"}
+_HELPER = '!f() { echo username=x-access-token; echo "password=$KERNELWATCH_GIT_TOKEN"; }; f'
+
+
+def _token() -> str:
+    return os.environ.get("KERNELWATCH_TOKEN") or os.environ.get("GITHUB_TOKEN") or ""
+
+
+def without_credentials(text: str) -> str:
+    text = re.sub(r"(?<=://)\S*@", "", text)  # https://me:secret@host/repo
+    text = re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)  # https://host/repo?token=secret
+    return text.replace(_token(), "***") if _token() else text
+
+
+def command(*args: str) -> list[str]:
+    settings = [f"core.hooksPath={os.devnull}", "gc.auto=0", "maintenance.auto=false"]
+    if _token() and (server := os.environ.get("GITHUB_SERVER_URL")):
+        # git asks this helper for that server alone, after a redirect too. The empty one drops
+        # the machine's own helpers, which might store the token.
+        settings += [f"credential.{server}.helper={helper}" for helper in ("", _HELPER)]
+    return ["git", *(part for each in settings for part in ("-c", each)), *args]
+
+
+def environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+    return kept | {"KERNELWATCH_GIT_TOKEN": _token(), "LC_ALL": "C"}
+
+
+def call(
+    root: Path, *args: str, stdin: IO[bytes] | None = None
+) -> subprocess.CompletedProcess[str]:
+    try:
+        done = subprocess.run(
+            command(*args),
+            cwd=root,
+            env=environment(),
+            stdin=stdin or subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise MachineError(
+            f"git {args[0]} did not end within {_SECONDS // 60} minutes.",
+            "Check the connection to the remote, and run this again. Nothing stored is lost.",
+        ) from None
+    done.stderr = without_credentials(done.stderr.strip())
+    return done

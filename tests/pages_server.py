@@ -1,0 +1,47 @@
+"""A stand-in on loopback for the part of GitHub's API that deploys Pages. All else is 410."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+DEPLOYMENTS = "/repos/team/kernels/pages/deployments"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/identity":
+            self._reply(200, {"value": f"identity-for-{self.headers['Authorization'][7:]}"})
+        elif self.path.startswith(f"{DEPLOYMENTS}/"):
+            self._reply(200, {"status": next(self.server.statuses, "succeed")})
+        else:
+            self._reply(410, {"message": "Issues are disabled"})
+
+    def do_POST(self):
+        wish = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if refusal := next(self.server.refusals, None if self.path == DEPLOYMENTS else 410):
+            self._reply(refusal, {"message": f"no, {wish} from {self.headers['Authorization']}"})
+            return
+        self.server.deployed.setdefault(wish["pages_build_version"], wish)  # the first one stays
+        self._reply(200, {"id": wish["pages_build_version"], "page_url": "https://site.invalid/"})
+
+    def _reply(self, status, data):
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+        self.wfile.write(json.dumps(data).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def pages_server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.deployed, server.statuses, server.refusals = {}, iter(()), iter(())
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
