@@ -1,0 +1,141 @@
+# One runner's night. It is a workflow of its own because `needs` would wait for a whole matrix.
+name: Nightly on one runner
+
+on:
+  workflow_call:
+    inputs:
+      runner:
+        description: The runner's name, which is also its label
+        type: string
+        required: true
+      shard:
+        description: I/N
+        type: string
+        required: true
+      id:
+        description: Unique within the matrix
+        type: string
+        required: true
+
+permissions: {}
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  measure:
+    name: Measure
+    runs-on: [self-hosted, "${{ inputs.runner }}"]
+    timeout-minutes: 360
+    permissions:
+      contents: read
+    outputs:
+      artifact: ${{ steps.upload.outputs.artifact-id }}
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - run: make setup
+      - name: Pull the results
+        id: pull
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: .venv/bin/kernelwatch pull
+      - name: Measure and rematch
+        timeout-minutes: 330 # leaves time to keep what is done, for the next night to go on from
+        env:
+          KERNELWATCH_RUNNER: ${{ inputs.runner }}
+          KERNELWATCH_SHARD: ${{ inputs.shard }}
+        run: .venv/bin/kernelwatch run --require-gpu | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
+      - name: Pack what is new
+        if: ${{ !cancelled() && steps.pull.outcome == 'success' }}
+        run: .venv/bin/kernelwatch pack "$RUNNER_TEMP/packed"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        id: upload
+        if: ${{ !cancelled() }}
+        with:
+          name: results-${{ inputs.id }}
+          path: ${{ runner.temp }}/packed
+          if-no-files-found: ignore
+          overwrite: true
+          retention-days: 7
+
+  # It is in no concurrency group, which would drop a waiting job and so its results. Pushes race.
+  store:
+    name: Store
+    needs: measure
+    if: ${{ !cancelled() && needs.measure.outputs.artifact != '' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: write # the results branch
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - run: make setup
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: results-${{ inputs.id }}
+          path: ${{ runner.temp }}/packed
+      - name: Push the results
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: .venv/bin/kernelwatch push "$RUNNER_TEMP/packed"
+
+  report:
+    name: Report
+    needs: store
+    if: ${{ !cancelled() && needs.store.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    # One at a time. A waiting job that is dropped for a later one loses nothing: each pulls all.
+    concurrency:
+      group: kernelwatch-deliver
+    environment: github-pages
+    permissions:
+      contents: read
+      issues: write # deliver
+      pages: write # the dashboard
+      id-token: write # Pages checks which branch deploys
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          ref: ${{ github.ref }} # its tip: on a late runner's old commit, mended faults would stand
+          fetch-depth: 0
+          persist-credentials: false
+      - run: make setup
+      - name: Pull the results
+        id: pull
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: .venv/bin/kernelwatch pull
+      - name: Deliver
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: .venv/bin/kernelwatch deliver | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
+      - name: Show the local tracker's issues, which end with this job
+        if: hashFiles('.kernelwatch/issues/*.md') != ''
+        run: |
+          printf "\nThese issues are not kept. Set \`tracker: github\` in kernelwatch.yaml.\n\n" |
+            cat - .kernelwatch/issues/*.md > "$RUNNER_TEMP/issues.md"
+          head -c 1000000 "$RUNNER_TEMP/issues.md" > "$GITHUB_STEP_SUMMARY"
+      - name: Build the dashboard
+        id: publish
+        if: ${{ !cancelled() && steps.pull.outcome == 'success' }}
+        run: .venv/bin/kernelwatch publish --out "$RUNNER_TEMP/site"
+      - uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
+        id: upload
+        if: ${{ !cancelled() && steps.publish.outcome == 'success' }}
+        with:
+          name: site-${{ inputs.id }}-${{ github.run_attempt }}
+          path: ${{ runner.temp }}/site
+      - name: Deploy the dashboard
+        if: ${{ !cancelled() && steps.upload.outcome == 'success' }}
+        env:
+          ARTIFACT: ${{ steps.upload.outputs.artifact_id }}
+          GITHUB_TOKEN: ${{ github.token }}
+        run: .venv/bin/kernelwatch deploy "$ARTIFACT" | tee -a "$GITHUB_STEP_SUMMARY"
