@@ -13,6 +13,7 @@ from kernelwatch.pipeline.ordinary import run_ordinary
 from kernelwatch.pipeline.run import run
 from kernelwatch.pipeline.session import Session
 from kernelwatch.project import Project
+from kernelwatch.report.summary import render, run_rows
 from support import copier, family
 
 # Of two shards, the first has "mul" and "add". Of three, "add" is in the second.
@@ -65,6 +66,23 @@ def test_what_a_shard_missed_is_measured_by_whichever_takes_over_its_families(re
     first, third = night(repo, "1/3", "3/3")
     assert (len(first.new_commits), len(third.new_commits)) == (0, 2)
     assert states(repo) == [(guilty, "open")]
+
+
+def test_a_rebase_while_its_shard_is_down_keeps_the_one_issue(repo):
+    repo.commit("a", family("mul") | family("other"))
+    guilty = repo.commit("b", family("other", sums=64))
+    night(repo, "1/2", "2/2")
+    repo.git("commit", "--quiet", "--amend", "--message", "b, reworded")
+    night(repo, "1/2")
+    assert states(repo) == [(guilty, "open")]
+    night(repo, "2/2")
+    assert states(repo) == [(repo.git("rev-parse", "HEAD"), "open")]
+
+
+def test_an_empty_shard_says_so(repo):
+    repo.commit("a", family("mul"))
+    (report,) = night(repo, "2/2")
+    assert ": shard 2/2 has no family" in render(run_rows(report))
 
 
 def test_a_commit_that_changes_nothing_takes_over_the_families_of_every_shard(repo):

@@ -123,6 +123,8 @@ def _cases(report: RunReport) -> list[str]:
         line += f"; {failing} failing"
     if newest.broken_families:
         line += f"; cannot read the manifest of {', '.join(newest.broken_families)}"
+    elif not newest.measurements and newest.shard.count > 1:
+        line += f": shard {newest.shard} has no family"
     elif not newest.measurements:
         line += ": it has no kernels/<family>/kernel.yaml"
     note = ["uncommitted changes in kernels/ were not measured"] if report.uncommitted else []

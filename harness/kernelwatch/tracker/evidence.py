@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from kernelwatch.config import Acceptance, Config
-from kernelwatch.records import Commit, Finding, Snapshot, outcome_of
+from kernelwatch.records import WHOLE, Commit, Finding, Snapshot, outcome_of
+from kernelwatch.shards import covers
 from kernelwatch.tracker.issue import Issue
 from kernelwatch.verdict.judge import Judgement
 
@@ -55,7 +56,11 @@ class Evidence:
         self._outcomes = {outcome_of(f.key): self._entry(f) for f in listed if f.metric != "status"}
 
     def runners_at(self, commit: str) -> set[str]:
-        return {snapshot.runner.id for snapshot in self.snapshots[commit]}
+        """Those that have measured it in every shard."""
+        shards = defaultdict(set)
+        for snapshot in self.snapshots[commit]:
+            shards[snapshot.runner.id].add(snapshot.shard)
+        return {runner for runner, own in shards.items() if covers(own, WHOLE)}
 
     def commits_of(self, issue: Issue) -> list[str]:
         """Those that it blames and that are on the line."""
