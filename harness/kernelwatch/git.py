@@ -17,13 +17,16 @@ from kernelwatch.records import Commit
 _INHERITED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"}
 
 
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _INHERITED}
+
+
 def _call(folder: Path, *args: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
     try:
         return subprocess.run(
             ["git", *args],
             cwd=folder,
-            env=environment | {"GIT_OPTIONAL_LOCKS": "0"} | variables,
+            env=environment() | {"GIT_OPTIONAL_LOCKS": "0"} | variables,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -121,3 +121,11 @@ def test_only_the_first_shard_runs_the_ordinary_benchmarks(repo):
 def test_a_bad_shard_is_refused(repo, text):
     with pytest.raises(InputError, match=f"'{text}' is not a shard.\n.* such as 2/3"):
         Session(Project(repo.root), shard=text)
+
+
+@pytest.mark.parametrize("command", ["run", "nightly"])
+def test_the_flag_overrides_the_variable(repo, monkeypatch, command):
+    repo.commit("a", family("mul") | family("other"))
+    monkeypatch.setenv("KERNELWATCH_SHARD", "1/2")
+    measured = repo.json(command, "--shard", "2/2")["measurements"]
+    assert [each["case"] for each in measured] == ["other/big"]

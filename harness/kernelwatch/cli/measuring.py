@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelwatch.cli.options import DryRun, Json, RequireGpu, RunnerName, print_json
+from kernelwatch.cli.options import DryRun, Json, RequireGpu, RunnerName, Shard, print_json
 from kernelwatch.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def nightly(
     runner: RunnerName = None,
     as_json: Json = False,
     dry_run: DryRun = False,
+    shard: Shard = None,
 ) -> None:
     """Measure the new commits, bring the issues up to date, and build the site."""
     from kernelwatch.pipeline.nightly import nightly
@@ -67,7 +68,7 @@ def nightly(
     from kernelwatch.report.summary import dry_run_text, issue_rows, render, run_rows
 
     project = _project()
-    night = nightly(project, runner, require_gpu, since, dry_run, keep_going=True)
+    night = nightly(project, runner, require_gpu, since, dry_run, keep_going=True, shard=shard)
     delivered = night.delivered
     if as_json:
         more = {"issues": delivered.issues, "delivered": not delivered.fault, "site": project.site}
@@ -89,6 +90,7 @@ def run(
     require_gpu: RequireGpu = False,
     runner: RunnerName = None,
     as_json: Json = False,
+    shard: Shard = None,
 ) -> None:
     """Measure, rematch and store, without filing anything."""
     from kernelwatch.pipeline.ordinary import run_ordinary
@@ -99,7 +101,7 @@ def run(
 
     project = _project()
     with project.locked():
-        session = Session(project, runner, require_gpu)
+        session = Session(project, runner, require_gpu, shard=shard)
         report = run(session, span)
         benchmarks = run_ordinary(session, report.new_commits, span)
     if as_json:

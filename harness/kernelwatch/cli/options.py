@@ -11,6 +11,14 @@ RequireGpu = Annotated[
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show what would be filed, and change no issue.")
 ]
+Shard = Annotated[
+    str | None,
+    typer.Option(
+        "--shard",
+        metavar="I/N",
+        help="Measure this part of the suite. Default: $KERNELWATCH_SHARD, or all of it.",
+    ),
+]
 RunnerName = Annotated[
     str | None,
     typer.Option(

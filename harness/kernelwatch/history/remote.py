@@ -6,11 +6,10 @@ import subprocess
 from pathlib import Path
 from typing import IO
 
+from kernelwatch import git
 from kernelwatch.errors import MachineError
 
 _SECONDS = 1200
-# Set inside git hooks, where they would aim every command at the hook's repository and index.
-_INHERITED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"}
 _HELPER = '!f() { echo username=x-access-token; echo "password=$KERNELWATCH_GIT_TOKEN"; }; f'
 
 
@@ -34,8 +33,7 @@ def command(*args: str) -> list[str]:
 
 
 def environment() -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name not in _INHERITED}
-    return kept | {"KERNELWATCH_GIT_TOKEN": _token(), "LC_ALL": "C"}
+    return git.environment() | {"KERNELWATCH_GIT_TOKEN": _token(), "LC_ALL": "C"}
 
 
 def call(

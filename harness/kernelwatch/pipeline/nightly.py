@@ -30,10 +30,11 @@ def nightly(
     since: str | None = None,
     dry_run: bool = False,
     keep_going: bool = False,
+    shard: str | None = None,
 ) -> Night:
     """With `keep_going`, a fault of the tracker stops nothing else, and is in the result."""
     with project.locked():
-        session = Session(project, name, require_gpu)
+        session = Session(project, name, require_gpu, shard=shard)
         ran = run(session, since=since)
         delivered = deliver(project, session.store, dry_run, keep_going)
         night = Night(ran, delivered, run_ordinary(session, ran.new_commits, since=since))
