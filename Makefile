@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TOOLS := .tools/programs/bin
 
 # WHEELS=DIR installs, and takes header libraries, from that folder alone: see docs/running.md.
 ifdef WHEELS
 export KERNELWATCH_WHEELS := $(abspath $(WHEELS))
 endif
 
-.PHONY: setup nightly test lint
+.PHONY: setup tools nightly test linters lint lint-workflows
 
 setup:
 	@$(PYTHON) scripts/bootstrap.py $(if $(WHEELS),--wheels "$(WHEELS)")
+
+# Gitea and GitHub's API description, without which the tracker's tests skip, and actionlint.
+tools:
+	@$(PYTHON) scripts/install_tools.py
 
 nightly: setup
 	@$(BIN)/kernelwatch nightly $(ARGS)
@@ -17,8 +22,14 @@ nightly: setup
 test: setup
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadgroup $(ARGS)
 
-lint: setup
+linters: setup
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[lint]'
+
+lint: linters
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+lint-workflows: linters tools
+	$(TOOLS)/actionlint -shellcheck=$(TOOLS)/shellcheck
+	$(BIN)/zizmor --offline --strict-collection .github
