@@ -10,7 +10,15 @@ from kernelwatch.project import wheel_folder
 from kernelwatch.toolchain.compiler import Compiler
 from kernelwatch.toolchain.locate import find_installation
 from made_up import GPU
+from servers import description, gitea
+from servers.github import FakeGitHub
 from support import ROOT, Repo
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-tools", action="store_true", help="fail, not skip, without `make tools`"
+    )
 
 
 def pytest_collection_modifyitems(items):
@@ -34,7 +42,12 @@ def cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def isolated(request, monkeypatch, cache):
     monkeypatch.setenv("KERNELWATCH_CACHE", str(cache))
-    monkeypatch.delenv("KERNELWATCH_RUNNER", raising=False)
+    # With a workflow's variables or a token, a test could reach a real server.
+    ours = ("KERNELWATCH_RUNNER", "KERNELWATCH_SHARD", "KERNELWATCH_TOKEN")
+    for name in [each for each in os.environ if each.startswith("GITHUB_") or each in ours]:
+        monkeypatch.delenv(name)
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    monkeypatch.setenv("no_proxy", f"127.0.0.1,{exempt}")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
@@ -64,3 +77,34 @@ def stand_in_cupy(monkeypatch):
 @pytest.fixture
 def host_compiler():
     return shutil.which("g++") or pytest.skip("needs g++")
+
+
+@pytest.fixture(scope="session")
+def installed(pytestconfig):
+    def find(name, what):
+        if not (path := ROOT / ".tools" / name).exists():
+            stop = pytest.fail if pytestconfig.getoption("--require-tools") else pytest.skip
+            stop(f"needs {what}: `make tools` installs it")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def gitea_server(installed):
+    with gitea.running(installed("programs/bin/gitea", "Gitea")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def described(installed):
+    """The description of an edition of GitHub: "github" or "enterprise"."""
+    return lambda edition: description.load(
+        installed(f"openapi/{edition}.json", "GitHub's OpenAPI description")
+    )
+
+
+@pytest.fixture
+def github(described):
+    with FakeGitHub(described("github")) as server:
+        yield server

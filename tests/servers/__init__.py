@@ -1,0 +1,1 @@
+"""Servers on loopback for the tracker's tests: a real Gitea, and a fake of GitHub."""
