@@ -14,6 +14,8 @@ from servers import description, gitea
 from servers.github import FakeGitHub
 from support import ROOT, Repo
 
+pytest.register_assert_rewrite("servers.stories")
+
 
 def pytest_addoption(parser):
     parser.addoption(

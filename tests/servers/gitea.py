@@ -56,14 +56,14 @@ class Gitea:
         self.origin, self.api = origin, f"{origin}/api/v1"
         self._session, self._names = requests.Session(), count(1)
         self._session.trust_env = False
-        self.tokens = {"maintainer": self._token("maintainer")}
+        self.tokens = {"maintainer": self.new_token("maintainer")}
         for login in ("watcher", "stranger"):
             user = {"username": login, "email": f"{login}@example.invalid", "password": _PASSWORD}
             self.call("POST", "/admin/users", **user, must_change_password=False)
-            self.tokens[login] = self._token(login)
+            self.tokens[login] = self.new_token(login)
 
-    def _token(self, login):
-        wanted = {"name": "tests", "scopes": ["all"]}
+    def new_token(self, login, scope="all"):
+        wanted = {"name": f"token{next(self._names)}", "scopes": [scope]}
         address = f"{self.api}/users/{login}/tokens"
         return self._session.post(address, json=wanted, auth=(login, _PASSWORD)).json()["sha1"]
 

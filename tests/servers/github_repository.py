@@ -136,6 +136,8 @@ class Repository:
 
     def issues_create_comment(self, call):
         post = self._post(call)
+        if post.is_locked:
+            raise RefusalError(403, "Unable to create comment because issue is locked.")
         _check_text(call.body, "body")
         comment = self.add_comment(post.number, call.account.login, call.body["body"])
         return Reply(201, self._comment(post, comment))
@@ -208,6 +210,7 @@ class Repository:
             state_reason=post.state_reason,
             labels=[{"name": each} for each in post.labels],
             assignees=[self._user(each) for each in post.assignees],
+            locked=post.is_locked,
             comments=len(post.comments),
             closed_at=_DATES["updated_at"] if post.state == "closed" else None,
             **_DATES,

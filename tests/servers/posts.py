@@ -7,7 +7,7 @@ REPOSITORY = "team/kernels"
 
 @dataclass
 class Comment:
-    id: int
+    id: int = field(compare=False)
     author: str | None  # None for a deleted account
     body: str
 
@@ -25,6 +25,7 @@ class Post:
     assignees: list[str] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
     is_pull_request: bool = False
+    is_locked: bool = False
     state_reason: str | None = None
     closed_by: str | None = None
 

@@ -1,0 +1,26 @@
+"""The stories of servers/stories.py, on every tracker."""
+
+import pytest
+
+from servers.desks import GitHubDesk
+from servers.github import FakeGitHub
+from servers.stories import LIFE, STORIES
+
+
+def tell(story, desk):
+    for night in story(desk):
+        desk.deliver(night)
+        held = desk.posts()
+        assert {action for action, _ in desk.deliver(night)} <= {"still open"}
+        assert desk.posts() == held
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_the_story_holds_and_a_rerun_changes_nothing(story, desk):
+    tell(story, desk)
+
+
+def test_enterprise_server_has_its_own_base_and_description(described):
+    with FakeGitHub(described("enterprise"), "/api/v3") as server:
+        tell(LIFE, GitHubDesk(server))
+    assert {each.request.path[:8] for each in server.log} == {"/api/v3/"}
