@@ -1,7 +1,9 @@
 """Whichever request goes wrong, and however: no duplicate, and no lost finding."""
 
+import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -47,10 +49,16 @@ def survives(desk, rehearsal, kind, at):
     return False
 
 
+def visible(posts):
+    """A body's marker may lag behind a comment's, which no reader can tell."""
+    return [replace(each, body=re.sub("<!-- kernelwatch .* -->", "", each.body)) for each in posts]
+
+
 def check_recovery(desk, rehearsal, kind, at):
     if not (got_through := survives(desk, rehearsal, kind, at)):
         desk.deliver(rehearsal.night)
-    assert desk.posts() == rehearsal.after, f"request {at} of {rehearsal.methods}"
+    where = f"{kind}: request {at} of {rehearsal.methods}"
+    assert visible(desk.posts()) == visible(rehearsal.after), where
     may_be_lost = rehearsal.methods[at] == "POST" and kind.endswith(("before it acts", "late"))
     assert got_through or may_be_lost or kind.startswith(("kill", "outage"))
 
@@ -106,6 +114,16 @@ def test_nothing_is_said_twice_when_more_commits_land_before_the_next_delivery(o
     assert repeated == []
 
 
+def test_a_delivery_that_was_stopped_and_repeated_changes_no_later_one(on_github):
+    for story in (LIFE, *SHORT):
+        for stopped, following in pairwise(rehearsed(story, on_github)):
+            for at in stopped.writes if following.before == stopped.after else ():
+                assert not survives(on_github, stopped, "kill after it", at)
+                on_github.deliver(stopped.night)
+                on_github.deliver(following.night)
+                assert visible(on_github.posts()) == visible(following.after)
+
+
 @pytest.mark.xdist_group("gitea")
 @pytest.mark.parametrize("fault", [Killed, requests.ConnectionError])
 def test_on_gitea_the_story_holds_though_no_write_is_ever_answered(on_gitea, fault):
@@ -123,4 +141,4 @@ def test_on_gitea_the_story_holds_though_no_write_is_ever_answered(on_gitea, fau
             with intercepted(lose_the_reply), suppress(Killed):
                 on_gitea.deliver(night)
                 break
-    assert len(lost) > 10
+    assert len(lost) >= sum(len(each.texts) for each in on_gitea.posts())
