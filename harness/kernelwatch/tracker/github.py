@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _MOST_ASSIGNEES = 10
 _SETTLING_SECONDS = 5
-_REMEMBERED = Issue.model_fields.keys() - {"number", "body", "title", "state"}
+_REMEMBERED = Issue.model_fields.keys() - {"number", "body", "title", "state", "lagging"}
 Json = dict[str, Any]
 
 
@@ -110,8 +110,8 @@ class GitHubTracker:
             if now["state"] != old.state:  # a person was quicker
                 new = new.model_copy(update={"state": now["state"], "resolved": old.resolved})
             changes = {"body": marker.replaced(now["body"] or "", _memory(new))}
-            if new.title != old.title == now["title"]:
-                changes["title"] = new.title
+            if (title := _retitled(now, _memory(new))) != now["title"]:
+                changes["title"] = title
             if new.state != now["state"]:
                 changes |= self._closing(new)
             self._write("PATCH", path, changes)
@@ -166,7 +166,9 @@ class GitHubTracker:
         plain: Json = {key: item.get(key) or "" for key in ("number", "body", "title", "state")}
         if memory := _marked(item):
             try:
-                return Issue(**self._caught_up(item, memory) | plain)
+                latest = self._caught_up(item, memory)
+                more = {"title": _retitled(item, latest), "lagging": latest != memory}
+                return Issue.model_validate(latest | plain | more)
             except ValidationError:
                 pass
         # The marker may have been edited away. The lifecycle knows its own titles.
@@ -219,6 +221,12 @@ class GitHubTracker:
 
 def _marked(item: Json) -> Json | None:
     return marker.read(item.get("body"), item.get("html_url", "An issue"))
+
+
+def _retitled(item: Json, memory: Json) -> str:
+    """Only the hash changes, so that a person's wording stays."""
+    old, new = ((each or {}).get("commit") for each in (_marked(item), memory))
+    return str(item["title"].replace(old[:8], new[:8]) if old and new else item["title"])
 
 
 def _memory(issue: Issue) -> Json:

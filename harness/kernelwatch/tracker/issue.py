@@ -25,6 +25,7 @@ class Issue(BaseModel):
     gathered: tuple[str, ...] = ()  # in place of a commit: short hashes of those over the cap
     told: tuple[str, ...] = ()  # digests of the later events that it has mentioned
     overfull: tuple[str, ...] = ()  # the kinds of finding for whose keys there was no room
+    lagging: bool = False  # a stopped delivery has written its comment, and not yet the rest
 
     @property
     def accepted(self) -> bool:

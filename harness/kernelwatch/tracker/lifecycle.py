@@ -165,6 +165,7 @@ class _Delivering:
             draft.change(body=_RULE.join(filter(None, (body, more))) + "\n")
             draft.issue = draft.saved = self._tracker.create(draft.issue, families)
             return Delivery("opened", draft.issue)
+        draft.change(lagging=False)
         if draft.issue != draft.saved:
             note = fitted(draft.notes, text.MOST_TEXT, _RULE)
             draft.issue = self._tracker.update(draft.saved, draft.issue, note)
