@@ -333,6 +333,14 @@ class Snapshot(Stored):
         """The one that this runner's GPU runs."""
         return measurement.target_for(self.runner.gpu) if self.runner.gpu else None
 
+    @property
+    def why_gpu_idle(self) -> str | None:
+        """Set if it had cases for its GPU and could run none, as when the memory is taken."""
+        if any(each.trial for each in self.measurements):
+            return None
+        own = filter(self.native_target, self.measurements)
+        return next((each.skipped for each in own if each.skipped), None)
+
 
 class Match(Record):
     """Two fingerprints of one case, run alternately. A round is (before, after) in nanoseconds."""

@@ -18,9 +18,12 @@ from support import bare_remote
 LONG_AGO = datetime(2026, 1, 1, 2, 30, tzinfo=UTC)
 
 
-def reported(repo, name, days_ago=None, shard="1/1", gpu=GPU.gpu):
+def reported(repo, name, days_ago=None, shard="1/1", gpu=GPU.gpu, skipped=None):
     runner = Runner.named(name, gpu)
-    (snapshot,) = History(case("a"), runner=runner).snapshots[runner.id]
+    measured = case("a", ran="ok" if gpu and not skipped else None)
+    (snapshot,) = History(
+        measured.model_copy(update={"skipped": skipped}), runner=runner
+    ).snapshots[runner.id]
     when = LONG_AGO if days_ago is None else datetime.now(UTC) - timedelta(days=days_ago)
     changes = {"written": when, "shard": parse_shard(shard)}
     Store(repo.root / "results").add(snapshot.model_copy(update=changes))
@@ -71,6 +74,13 @@ def test_a_new_gpu_speaks_for_its_name_and_a_run_without_one_does_not(repo):
     }
 
 
+def test_a_gpu_that_times_nothing_is_not_reporting(repo):
+    reported(repo, "taken")
+    reported(repo, "taken", 1, skipped="no memory")
+    reported(repo, "never", 1, skipped="no memory")
+    assert states(repo, status=3) == {"never 1/1": "never seen", "taken 1/1": "silent"}
+
+
 def test_each_shard_must_report_and_a_new_count_starts_from_the_old(repo):
     reported(repo, "pool", shard="2/2")
     reported(repo, "pool", 1, shard="1/2")
@@ -80,7 +90,9 @@ def test_each_shard_must_report_and_a_new_count_starts_from_the_old(repo):
 
 
 def test_no_results_and_bad_options_are_said(repo):
-    assert repo.kernelwatch("runners").stdout.startswith("No runner has stored results here.")
+    assert repo.kernelwatch("runners", status=3).stdout.startswith("No runner has stored results")
+    reported(repo, "local", 0)
+    assert "so none is watched" in repo.kernelwatch("runners", status=3).stderr
     assert "such as 3" in repo.kernelwatch("runners", "--silent-days", "nan", status=2).stderr
     assert "is empty" in repo.kernelwatch("runners", "--expect", "", status=2).stderr
 

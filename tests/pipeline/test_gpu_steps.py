@@ -3,7 +3,9 @@
 import contextlib
 
 import pytest
+from typer.testing import CliRunner
 
+from kernelwatch.cli.main import app
 from kernelwatch.errors import InputError, MachineError
 from kernelwatch.gpu import sampling
 from kernelwatch.gpu.device import Device
@@ -31,7 +33,7 @@ class StandIn(contextlib.AbstractContextManager):
 
     def time(self, arguments, side):
         self.calls.append("time")
-        if self.full:
+        if self.full == "all":
             return Outcome(skipped="no memory")
         baseline = Baseline(name="device copy", rounds=((100_000, 90_000),) * 5)
         return Outcome(samples_ns=(self.ns,) * 8, baseline=baseline, health=self.health)
@@ -110,6 +112,7 @@ def test_a_family_for_another_gpu_is_skipped_with_the_reason(repo, gpu):
     commit = repo.commit("a", family(manifest="architectures: sm_100a"))
     assert night(repo, gpu) == []
     assert repo.snapshot(commit).measurements[0].skipped == "it is not for sm_90"
+    assert repo.snapshot(commit).why_gpu_idle is None
 
 
 def test_a_named_runner_that_lost_its_gpu_fails_and_an_unnamed_one_carries_on(repo, gpu):
@@ -146,16 +149,36 @@ def test_a_rematch_owed_under_an_old_toolchain_is_played_with_the_new(repo, gpu,
     assert [each.commit for each in repo.issues()] == [guilty]
 
 
-@pytest.mark.parametrize("full_nights", [2, 3])
-def test_a_night_with_no_free_memory_is_made_up_for_but_not_for_ever(repo, gpu, full_nights):
+@pytest.mark.parametrize(
+    ("short_for", "nights", "filed"),
+    [("rematch", 2, True), ("rematch", 3, False), ("all", 4, True)],
+)
+def test_a_night_with_no_free_memory_is_made_up_for_but_one_case_not_for_ever(
+    repo, gpu, short_for, nights, filed
+):
     repo.commit("a", family())
     guilty = repo.commit("b", family(sums=4))
-    gpu.slowdown, gpu.full = 1.25, True
-    for _ in range(full_nights):
+    gpu.slowdown, gpu.full = 1.25, short_for
+    for _ in range(nights):
         assert night(repo, gpu).count("rematch") == 1
     gpu.full = False
     night(repo, gpu)
-    assert [each.commit for each in repo.issues()] == ([guilty] if full_nights < 3 else [])
+    assert [each.commit for each in repo.issues()] == [guilty] * filed
+
+
+@pytest.mark.parametrize("command", ["run", "nightly", "compare"])
+def test_a_gpu_that_can_time_nothing_fails_require_gpu(repo, gpu, monkeypatch, command):
+    repo.commit("a", blocks(1000) | family("later", manifest="architectures: sm_100a"))
+    repo.commit("b", blocks(1001))
+    monkeypatch.chdir(repo.root)
+    args = [command, *["HEAD~1"] * (command == "compare")]
+    gpu.full = "all"
+    assert CliRunner().invoke(app, args).exit_code == 0
+    error = CliRunner().invoke(app, [*args, "--require-gpu"]).exception
+    assert isinstance(error, MachineError)
+    assert error.cause == "--require-gpu was given, but no case could be timed: no memory."
+    gpu.full = False
+    assert CliRunner().invoke(app, [*args, "--require-gpu"]).exit_code == 0
 
 
 def test_a_runners_summary_does_not_pass_off_anothers_timings_as_its_own(repo, gpu):

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from kernelwatch.cli.options import Json, RequireGpu, print_json
+from kernelwatch.cli.options import (
+    Json,
+    Markdown,
+    RequireGpu,
+    print_json,
+    refuse_both,
+    refuse_idle_gpu,
+)
 from kernelwatch.errors import InputError
 
 
@@ -32,9 +39,7 @@ def compare(
         ),
     ] = None,
     require_gpu: RequireGpu = False,
-    as_markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print the report as Markdown.")
-    ] = False,
+    as_markdown: Markdown = False,
     as_json: Json = False,
 ) -> None:
     """Judge B against A now, and say why. Exits with status 1 on a regression."""
@@ -42,8 +47,7 @@ def compare(
     from kernelwatch.project import Project
     from kernelwatch.report.comparison import comparison_markdown, comparison_text
 
-    if as_json and as_markdown:
-        raise InputError("--json and --markdown exclude each other.", "Choose one.")
+    refuse_both(as_json, as_markdown)
     if variants and newer:
         raise InputError("--variants compares within one revision.", f"Leave {newer} out.")
     if variants:
@@ -69,3 +73,4 @@ def compare(
         print(comparison_markdown(found) if as_markdown else comparison_text(found))
     if found.regressions:
         raise typer.Exit(1)
+    refuse_idle_gpu(require_gpu, found.after)

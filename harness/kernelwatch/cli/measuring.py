@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelwatch.cli.options import DryRun, Json, RequireGpu, RunnerName, Shard, print_json
+from kernelwatch.cli.options import (
+    DryRun,
+    Json,
+    RequireGpu,
+    RunnerName,
+    Shard,
+    print_json,
+    refuse_idle_gpu,
+)
 from kernelwatch.errors import InputError
 
 if TYPE_CHECKING:
@@ -79,6 +87,7 @@ def nightly(
         print(dry_run_text(delivered.issues) + render(rows + site_rows(project.site)))
     if delivered.fault:
         raise delivered.fault
+    refuse_idle_gpu(require_gpu, night.ran.newest)
     _refuse_broken_manifests(night.ran)
 
 
@@ -108,6 +117,7 @@ def run(
         print_json(_run_json(report) | benchmarks_json(benchmarks))
     else:
         print(render(run_rows(report) + benchmarks_rows(benchmarks)))
+    refuse_idle_gpu(require_gpu, report.newest)
     _refuse_broken_manifests(report)
 
 

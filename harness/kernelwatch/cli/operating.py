@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kernelwatch.cli.options import Json, print_json
+from kernelwatch.cli.options import Json, Markdown, print_json, refuse_both
 from kernelwatch.cli.sharing import BRANCH, REMOTE, BranchName, Remote, open_branch
 from kernelwatch.errors import InputError, MachineError
 
@@ -21,12 +21,10 @@ def runners(
             help="Watch these, and no others. Default: each named runner that has had a GPU.",
         ),
     ] = None,
-    as_markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print the report as Markdown.")
-    ] = False,
+    as_markdown: Markdown = False,
     as_json: Json = False,
 ) -> None:
-    """List the runners. Exits with status 3 if one is silent, or was never seen."""
+    """List the runners. Exits with 3 if one is silent or was never seen, or none is watched."""
     from datetime import UTC, datetime, timedelta
 
     from kernelwatch.history.store import Store
@@ -35,8 +33,7 @@ def runners(
     from kernelwatch.report.silence import runners_markdown, runners_text, title
     from kernelwatch.verdict.silence import roll_call
 
-    if as_json and as_markdown:
-        raise InputError("--json and --markdown exclude each other.", "Choose one.")
+    refuse_both(as_json, as_markdown)
     if not 0 < silent_days < 1e6:
         raise InputError(f"--silent-days is {silent_days:g}.", "Give a number of days, such as 3.")
     expected = parse_fleet(expect) if expect else {}
@@ -52,6 +49,11 @@ def runners(
             f"from {', '.join(missing)}.",
             "Check that it is online, and run `kernelwatch doctor` there. To retire it, list only "
             "the others with --expect; the nightly takes them from KERNELWATCH_RUNNERS.",
+        )
+    if all(each.state == "not watched" for each in found):
+        raise MachineError(
+            "No named runner has stored a run on a GPU, so none is watched.",
+            "Run `kernelwatch pull` first, or name the runners with --expect.",
         )
 
 

@@ -1,10 +1,16 @@
 """Options and output that several commands share."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kernelwatch.errors import InputError, MachineError
+
+if TYPE_CHECKING:
+    from kernelwatch.records import Snapshot
+
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the report.")]
+Markdown = Annotated[bool, typer.Option("--markdown", help="Print the report as Markdown.")]
 RequireGpu = Annotated[
     bool, typer.Option("--require-gpu", help="Exit with status 3 if nothing can be timed.")
 ]
@@ -27,6 +33,19 @@ RunnerName = Annotated[
         help="This runner's name. Default: $KERNELWATCH_RUNNER, or local.",
     ),
 ]
+
+
+def refuse_both(as_json: bool, as_markdown: bool) -> None:
+    if as_json and as_markdown:
+        raise InputError("--json and --markdown exclude each other.", "Choose one.")
+
+
+def refuse_idle_gpu(require_gpu: bool, snapshot: "Snapshot") -> None:
+    if require_gpu and (why := snapshot.why_gpu_idle):
+        raise MachineError(
+            f"--require-gpu was given, but no case could be timed: {why}.",
+            "See with `nvidia-smi` what else is on the GPU, and run this again once it is free.",
+        )
 
 
 def print_json(data: object) -> None:

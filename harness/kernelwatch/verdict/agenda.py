@@ -21,7 +21,8 @@ def rematches_to_play(
 ) -> list[Change]:
     """Changes of fingerprint that no rematch has settled, until the runner has tried enough."""
     changes = changes_in(_timed(line, snapshots))
-    return _unsettled((c for c in changes if not c.is_new_level), rematches, config or Config())
+    comparable = (each for each in changes if not each.is_new_level)
+    return _unsettled(comparable, snapshots, rematches, config or Config())
 
 
 def creeps_to_check(
@@ -34,7 +35,7 @@ def creeps_to_check(
     matches = latest_matches(rematches)
     series = _timed(line, snapshots)
     checks = (check for each in series for check in judge_creep(each, matches, config).checks)
-    return _unsettled(checks, rematches, config)
+    return _unsettled(checks, snapshots, rematches, config)
 
 
 def _timed(line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> list[Series]:
@@ -42,11 +43,17 @@ def _timed(line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> list[Series
 
 
 def _unsettled(
-    changes: Iterable[Change], rematches: Sequence[Rematch], config: Config
+    changes: Iterable[Change],
+    snapshots: Sequence[Snapshot],
+    rematches: Sequence[Rematch],
+    config: Config,
 ) -> list[Change]:
     matches = latest_matches(rematches)
     runs = {(match.before, match.after, each.run) for each in rematches for match in each.matches}
-    tries = Counter((before, after) for before, after, _ in runs)
+    # A night on which the GPU ran nothing at all says nothing of any one case.
+    idle = {each.run for each in snapshots if each.why_gpu_idle}
+    idle -= {each.run for each in snapshots if any(m.trial for m in each.measurements)}
+    tries = Counter((before, after) for before, after, run in runs if run not in idle)
 
     def is_unsettled(pair: tuple[str, str]) -> bool:
         if not (match := matches.get(pair)):

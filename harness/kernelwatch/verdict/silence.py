@@ -39,10 +39,11 @@ def roll_call(
         by_name[snapshot.runner.name].append(snapshot)
     found = []
     for name in sorted({*by_name, *expected}):
-        timed = [each for each in by_name[name] if each.runner.gpu]
-        watched = name in expected if expected else bool(timed) and name != UNNAMED
-        own = timed if watched else by_name[name]
+        on_gpu = [each for each in by_name[name] if each.runner.gpu]
+        watched = name in expected if expected else bool(on_gpu) and name != UNNAMED
+        own = on_gpu if watched else by_name[name]
         count = expected.get(name) or own[-1].shard.count
+        own = [each for each in own if not each.why_gpu_idle]
         for shard in (Shard(index=index + 1, count=count) for index in range(count)):
             last = last_whole(own, shard)
             state: State = "not watched"
