@@ -138,6 +138,9 @@ def test_pack_holds_only_what_is_new_and_push_takes_it(repo, remote, clone, tmp_
     assert sum(name.endswith(".jsonl") for name in on_branch(repo, remote)) == 2
     assert "is in use" in repo.kernelwatch("pack", tmp_path / "packed", status=2).stderr
     assert "holds no results" in repo.kernelwatch("push", tmp_path / "none", status=2).stderr
+    do(sharing.pull, repo)
+    assert do(sharing.pack, repo, tmp_path / "none").records == 0
+    assert do(sharing.push, repo, [tmp_path / "none"]).records == 0
 
 
 def test_ordinary_benchmarks_merge_value_by_value_and_the_latest_wins(repo, remote, clone):
@@ -167,13 +170,48 @@ def test_ordinary_benchmarks_merge_value_by_value_and_the_latest_wins(repo, remo
     assert "Benchmarks of" not in fresh.kernelwatch("run", "--runner", "lab").stderr
 
 
-def test_a_damaged_record_is_mended_from_the_branch_and_never_pushed(repo, remote):
+DAMAGES = {
+    "cut short": lambda whole: whole[:50],
+    "a row, at the same size": lambda whole: whole.replace(b'{"case"', b"\0" * 7),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
+def test_a_damaged_record_is_mended_from_the_branch_and_never_pushed(repo, remote, damage):
     record = store(repo, "east")
     whole, tip = record.read_bytes(), do(sharing.push, repo).commit
-    record.write_bytes(whole[:50])
+    for each in (record, store(repo, "east", "run1")):
+        each.write_bytes(damage(whole))
     assert do(sharing.push, repo).commit == tip
     assert do(sharing.pull, repo).records == 1
     assert record.read_bytes() == whole and record.with_suffix(".damaged").exists()
+
+
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
+def test_a_damaged_record_on_the_branch_is_mended_by_a_push(repo, remote, clone, damage):
+    record, other = store(repo, "east"), clone("other")
+    name = str(record.relative_to(repo.root))
+    other.write({".kernelwatch-results": "", name: damage(record.read_bytes()).decode()})
+    other.git("add", "--force", "results", ".kernelwatch-results")
+    other.git("commit", "--quiet", "--message", "Damage")
+    other.git("push", "--quiet", "origin", f"HEAD:refs/heads/{BRANCH}")
+    assert do(sharing.push, repo).records == 1
+    do(sharing.pull, other)
+    assert (other.root / name).read_bytes() == record.read_bytes()
+
+
+def test_the_lock_of_a_killed_fetch_stops_no_later_one(repo, remote, clone):
+    other = clone("other")
+    store(repo, "east")
+    do(sharing.push, repo)
+    (ref,) = repo.root.glob(".git/refs/kernelwatch/*")
+    store(other, "west")
+    do(sharing.push, other)
+    (lock := ref.with_suffix(".lock")).touch()
+    with pytest.raises(MachineError, match="Cannot read the branch"):  # its git may be alive
+        do(sharing.pull, repo)
+    os.utime(lock, (0, 0))
+    assert do(sharing.pull, repo).records == 1
 
 
 @pytest.mark.parametrize("route", ["artifact", "branch"])
@@ -213,7 +251,7 @@ def test_links_and_files_that_lie_about_their_place_are_left_out(repo, remote, c
 
 def test_a_record_of_a_later_format_is_refused_before_it_reaches_the_branch(repo, remote):
     record = store(repo, "east")
-    record.write_text(record.read_text().replace('"format": 1', '"format": 2'))
+    record.write_text(record.read_text().replace('"format": 1', '"format": 3'))
     with pytest.raises(InputError, match="Upgrade kernelwatch"):
         do(sharing.push, repo)
     assert not repo.git("ls-remote", "origin")

@@ -38,8 +38,8 @@ def test_added_fields_are_read_past_and_a_newer_format_is_refused(tmp_path, stor
     (path,) = tmp_path.rglob("c0*.snapshot.jsonl")
     path.write_text(path.read_text().replace('{"case"', '{"later":1,"case"'))
     assert Store(tmp_path).snapshots == stored.snapshots
-    path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
-    with pytest.raises(InputError, match="has format 2; this kernelwatch reads up to 1"):
+    path.write_text(path.read_text().replace('"format": 1', '"format": 3'))
+    with pytest.raises(InputError, match="has format 3; this kernelwatch reads up to 2"):
         Store(tmp_path)
 
 

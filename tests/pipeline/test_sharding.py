@@ -95,7 +95,8 @@ def test_a_commit_that_changes_nothing_takes_over_the_families_of_every_shard(re
         json.loads(path.read_text().splitlines()[0])
         for path in repo.root.glob("results/*/records/*.snapshot.jsonl")
     ]
-    assert sorted(each.get("shard", {}).get("index", 0) for each in heads) == [0, 1, 2]
+    found = sorted((each.get("shard", {}).get("index", 0), each["format"]) for each in heads)
+    assert found == [(0, 1), (1, 2), (2, 2)], "a reader of format 1 would misread a shard"
 
 
 def test_the_variable_selects_a_shard_and_compare_still_sees_every_family(repo, monkeypatch):

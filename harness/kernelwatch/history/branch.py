@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Self
 
@@ -17,6 +18,7 @@ _FOLDER = "results/"
 _MARK = ".kernelwatch-results"
 _ABOUT = b"`kernelwatch push` writes this branch, and `kernelwatch pull` reads it.\n"
 _REACH = "Check --remote and your access to it. Nothing stored here is lost."
+_STALE_SECONDS = 60  # git holds a ref's lock for a moment
 
 
 class Tip:
@@ -56,6 +58,9 @@ class Tip:
             raise MachineError(f"git cannot read {name} of {self.label}.", "Run `git fsck`.")
         return self._reader.stdout.read(self.sizes[name] + 1)[:-1]
 
+    def blob(self, name: str) -> str:
+        return self._blobs[name]
+
     def __enter__(self) -> Self:
         return self
 
@@ -85,6 +90,7 @@ class Branch:
         return Tip(self._root, found.stdout.strip() or None, self.label)
 
     def fetch(self) -> Tip:
+        self._unlock()
         listed = self._reach("ls-remote", "--", self._where, self._theirs)
         if self._theirs in listed.split():
             quiet = ["--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap="]
@@ -120,6 +126,14 @@ class Branch:
             return done.stderr
         _git(self._root, "update-ref", self._ours, commit)
         return None
+
+    def _unlock(self) -> None:
+        """A git that was killed leaves its lock, which would stop every later fetch."""
+        folder = self._root / _git(self._root, "rev-parse", "--git-common-dir").rstrip("\n")
+        for lock in folder.glob(f"{self._ours}*.lock"):
+            with suppress(FileNotFoundError):
+                if time.time() - lock.stat().st_mtime > _STALE_SECONDS:
+                    lock.unlink()
 
     def _reach(self, *args: str) -> str:
         done = remote.call(self._root, *args)

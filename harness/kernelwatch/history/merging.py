@@ -4,6 +4,7 @@ Records merge by union. Of asv's files only the ordinary benchmarks travel, valu
 all else in them follows from the records.
 """
 
+import hashlib
 import json
 import logging
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from kernelwatch.files import write_atomically
+from kernelwatch.history.encoding import Parser
 from kernelwatch.history.lookups import MODULE
 from kernelwatch.history.portable import UnfitError, checked, kind_of
 
@@ -27,6 +29,9 @@ class Copy(Protocol):
     sizes: Mapping[str, int]
 
     def read(self, name: str) -> bytes: ...
+
+    def blob(self, name: str) -> str:
+        """git's name for its content. Equal names spare reading it; unequal ones prove nothing."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,12 @@ class Folder:
     def read(self, name: str) -> bytes:
         return (self.root / name).read_bytes()
 
+    def blob(self, name: str) -> str:
+        content = self.read(name)
+        return hashlib.sha1(
+            b"blob %d\0" % len(content) + content, usedforsecurity=False
+        ).hexdigest()
+
     def write(self, news: News) -> None:
         path = self.root / news.name
         if news.mends:
@@ -60,14 +71,14 @@ class Folder:
 
 def news_for(target: Copy, source: Copy) -> Iterator[News]:
     """The files to write into `target`, so that it has all that either has."""
+    parser = Parser()
     for name in sorted(source.sizes):
         kind = kind_of(name)
-        # A record never changes, so one of the same size need not be read.
-        if not kind or (kind == "record" and source.sizes[name] == target.sizes.get(name)):
+        if not kind or (name in target.sizes and source.blob(name) == target.blob(name)):
             continue
         content = source.read(name)
         try:
-            theirs = checked(name, content)
+            theirs = checked(name, content, parser)
         except UnfitError as why:
             log.warning("Leaving out %s of %s: %s.", name, source.label, why)
             continue

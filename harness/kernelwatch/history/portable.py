@@ -7,10 +7,9 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from kernelwatch.errors import InputError
-from kernelwatch.history.store import FORMAT
+from kernelwatch.history.encoding import DamagedError, Parser
 from kernelwatch.records import UNNAMED, Stored
 
 Kind = Literal["record", "values", "machine", "benchmarks"]
@@ -59,12 +58,12 @@ def is_unnamed(name: str) -> bool:
     return name.startswith(f"{UNNAMED}-")
 
 
-def checked(name: str, content: bytes) -> dict[str, Any]:
+def checked(name: str, content: bytes, parser: Parser | None = None) -> dict[str, Any]:
     """A record's header, or the whole of one of asv's files. Raises UnfitError."""
     kind, folder = kind_of(name), name.partition("/")[0]
     try:
         if kind == "record":
-            return _header(name, content)
+            return _header(name, content, parser or Parser())
         data = dict(json.loads(content))
         if kind == "benchmarks":
             specs = {key: spec for key, spec in data.items() if key != "version"}
@@ -78,21 +77,16 @@ def checked(name: str, content: bytes) -> dict[str, Any]:
         if (data["params"] if kind == "values" else data)["machine"] != folder:
             raise UnfitError("it belongs to another runner")
         return data
-    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+    except (DamagedError, ValueError, KeyError, TypeError, RecursionError):
         raise UnfitError("it is damaged") from None
 
 
-def _header(name: str, content: bytes) -> dict[str, Any]:
-    first, *rows = content.splitlines()
-    head = dict(json.loads(first))
-    if head["format"] > FORMAT:
-        raise InputError(
-            f"{name} has format {head['format']}; this kernelwatch reads up to {FORMAT}.",
-            "Upgrade kernelwatch.",
-        )
+def _header(name: str, content: bytes, parser: Parser) -> dict[str, Any]:
+    parser.parse(content, name)
+    head = dict(json.loads(content.splitlines()[0]))
     origin = Stored.model_validate(head)
     hashes = (origin.commit.hash, origin.commit.parent or origin.commit.hash)
-    if len(rows) != head["rows"] or origin.written.tzinfo is None:
+    if origin.written.tzinfo is None:
         raise ValueError
     if not all(re.fullmatch(_HASH, each) for each in hashes):
         raise UnfitError("it names no commit")

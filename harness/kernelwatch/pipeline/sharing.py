@@ -53,7 +53,8 @@ def pack(project: Project, branch: Branch, out: Path) -> Moved:
 def push(project: Project, branch: Branch, packs: Sequence[Path] = ()) -> Moved:
     """`packs` are merged into results/ first."""
     for folder in packs:
-        if not any(map(kind_of, Folder(folder, foreign=True).sizes)):
+        is_empty = folder.is_dir() and not any(folder.iterdir())  # `pack` found nothing new
+        if not (is_empty or any(map(kind_of, Folder(folder, foreign=True).sizes))):
             raise InputError(
                 f"{folder} holds no results of a named runner.",
                 "Name a folder that `kernelwatch pack` wrote, or a copy of results/.",
