@@ -79,6 +79,20 @@ def test_a_rebase_while_its_shard_is_down_keeps_the_one_issue(repo):
     assert states(repo) == [(repo.git("rev-parse", "HEAD"), "open")]
 
 
+def test_an_issue_waits_for_every_shards_word_on_its_commit(repo):
+    repo.commit("a", family("mul") | family("other"))
+    night(repo, "1/2", "2/2")
+    guilty = repo.commit("b", family("mul", sums=64) | family("other", sums=64))
+    night(repo, "1/2")
+    repo.commit("half a fix", family("mul"))
+    for shard in ("1/2", "2/2"):
+        night(repo, shard)
+        assert states(repo) == [(guilty, "open")]
+    repo.commit("the rest", family("other"))
+    night(repo, "2/2")
+    assert states(repo) == [(guilty, "closed")]
+
+
 def test_an_empty_shard_says_so(repo):
     repo.commit("a", family("mul"))
     (report,) = night(repo, "2/2")

@@ -61,6 +61,8 @@ def ending(issue: Issue, evidence: Evidence) -> tuple[Ending, str] | None:
         return ("void", "The commit is no longer on any branch.") if gone else None
     if any(map(evidence.stands, own)) or not evidence.undecided.isdisjoint(commits):
         return None
+    if any(evidence.awaits_a_shard(commit, issue.runners) for commit in commits):
+        return None
     runners = {runner for commit in commits for runner in evidence.runners_at(commit)}
     if not (runners.issuperset(issue.runners) or {f.key for f in own}.issuperset(issue.findings)):
         return None

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from kernelwatch.config import Acceptance, Config
 from kernelwatch.records import WHOLE, Commit, Finding, Snapshot, outcome_of
@@ -61,6 +62,14 @@ class Evidence:
         for snapshot in self.snapshots[commit]:
             shards[snapshot.runner.id].add(snapshot.shard)
         return {runner for runner, own in shards.items() if covers(own, WHOLE)}
+
+    def awaits_a_shard(self, commit: str, runners: Collection[str]) -> bool:
+        """Whether one of them has measured it, but has a shard that has not got that far."""
+        partly = {each.runner.id for each in self.snapshots[commit]}.intersection(runners)
+        later = islice(self.commits, self.position[commit], None)
+        while partly and (each := next(later, None)):
+            partly -= self.runners_at(each)
+        return bool(partly)
 
     def commits_of(self, issue: Issue) -> list[str]:
         """Those that it blames and that are on the line."""
