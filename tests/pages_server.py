@@ -19,6 +19,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         wish = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path.startswith(DEPLOYMENTS) and self.path.endswith("/cancel"):
+            self.server.cancelled.append(self.path.split("/")[-2])
+            self._reply(204, None)
+            return
         if refusal := next(self.server.refusals, None if self.path == DEPLOYMENTS else 410):
             self._reply(refusal, {"message": f"no, {wish} from {self.headers['Authorization']}"})
             return
@@ -29,7 +33,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
-        self.wfile.write(json.dumps(data).encode())
+        self.wfile.write(json.dumps(data).encode() if data else b"")
 
     def log_message(self, *_):
         pass
@@ -39,6 +43,7 @@ class _Handler(BaseHTTPRequestHandler):
 def pages_server():
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.deployed, server.statuses, server.refusals = {}, iter(()), iter(())
+        server.cancelled = []
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:

@@ -88,12 +88,49 @@ def test_results_and_dashboard_outlive_a_failed_run_and_a_failed_delivery(repo, 
 
 def test_the_nightly_needs_the_default_branch_and_a_list_of_runners(repo, github):
     repo.commit("a")
-    assert set(github().run("nightly.yml", "schedule").values()) == {"skipped"}
+    in_a_fork = github().run("nightly.yml", "schedule", repository={"fork": True})
+    assert set(in_a_fork.values()) == {"skipped"}
     aside = github(runners="east").run("nightly.yml", "workflow_dispatch", ref="topic")
     assert set(aside.values()) == {"skipped"}
-    by_hand = github()
-    assert by_hand.run("nightly.yml", "workflow_dispatch")["plan"] == "failure"
-    assert "The list of runners is empty" in by_hand.logs["plan"]
+    for event in ("schedule", "workflow_dispatch"):
+        unlisted = github()
+        assert unlisted.run("nightly.yml", event)["plan"] == "failure"
+        assert "The list of runners is empty" in unlisted.logs["plan"]
+
+
+@pytest.mark.parametrize("event", ["pull_request", "pull_request_target", "workflow_dispatch"])
+def test_no_other_workflow_can_borrow_the_nightlys_runner(repo, github, event):
+    repo.commit("a", copier("add"))
+    repo.git("branch", "topic")
+    inputs = {"runner": "east", "shard": "1/1", "id": "east"}
+    results = github().run("nightly-runner.yml", event, inputs, ref="topic")
+    assert results == dict.fromkeys(("measure", "store", "report"), "skipped")
+
+
+# It rings the alarm of the `timeout` above it, as hours would.
+ENDLESS = """
+import os, pathlib, signal, time
+pid = os.getpid()
+while pathlib.Path(f"/proc/{pid}/comm").read_text() != "timeout\\n":
+    status = pathlib.Path(f"/proc/{pid}/status").read_text()
+    assert b"RUNNER_TEMP=" in pathlib.Path(f"/proc/{pid}/environ").read_bytes()
+    pid = int(status.partition("PPid:")[2].split()[0])
+assert b"kernelwatch" in pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()
+os.kill(pid, signal.SIGALRM)
+time.sleep(200)
+"""
+
+
+def test_a_night_that_runs_out_of_time_keeps_what_it_did_and_pages_can_be_off(repo, github, pages):
+    first = repo.commit("a", copier("add"))
+    repo.commit("b", {"kernels/add/workload.py": ENDLESS})
+    night = github(runners="east", pages="off")
+    results = night.run("nightly.yml", "schedule")
+    found = [results[f"east-1of1 {job}"] for job in ("measure", "store", "report")]
+    assert found == ["failure", "success", "success"], night.logs
+    assert "timeout: sending signal INT" in night.logs["east-1of1 measure"] and not pages.deployed
+    repo.kernelwatch("pull")
+    assert [each.commit.hash for each in repo.snapshots()] == [first]
 
 
 @pytest.mark.parametrize("source", ["team/kernels", "stranger/kernels"])

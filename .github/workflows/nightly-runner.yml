@@ -26,6 +26,11 @@ defaults:
 jobs:
   measure:
     name: Measure
+    # Any workflow may call this one, a pull request's too, and the checkout is then the caller's.
+    if: >-
+      github.event_name == 'schedule' ||
+      (github.event_name == 'workflow_dispatch' &&
+      github.ref_name == github.event.repository.default_branch)
     runs-on: [self-hosted, "${{ inputs.runner }}"]
     timeout-minutes: 360
     permissions:
@@ -43,12 +48,15 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: .venv/bin/kernelwatch pull
+      # The limit leaves time to keep what is done. A step's own timeout would stop only the shell,
+      # and `pack` would wait for the run's lock.
       - name: Measure and rematch
-        timeout-minutes: 330 # leaves time to keep what is done, for the next night to go on from
         env:
           KERNELWATCH_RUNNER: ${{ inputs.runner }}
           KERNELWATCH_SHARD: ${{ inputs.shard }}
-        run: .venv/bin/kernelwatch run --require-gpu | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
+        run: >-
+          timeout --verbose --signal=INT --kill-after=1m 330m .venv/bin/kernelwatch run --require-gpu
+          | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
       - name: Pack what is new
         if: ${{ !cancelled() && steps.pull.outcome == 'success' }}
         run: .venv/bin/kernelwatch pack "$RUNNER_TEMP/packed"
@@ -125,7 +133,7 @@ jobs:
           head -c 1000000 "$RUNNER_TEMP/issues.md" > "$GITHUB_STEP_SUMMARY"
       - name: Build the dashboard
         id: publish
-        if: ${{ !cancelled() && steps.pull.outcome == 'success' }}
+        if: ${{ !cancelled() && steps.pull.outcome == 'success' && vars.KERNELWATCH_PAGES != 'off' }}
         run: .venv/bin/kernelwatch publish --out "$RUNNER_TEMP/site"
       - uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
         id: upload

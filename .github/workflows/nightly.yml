@@ -15,9 +15,10 @@ defaults:
 jobs:
   plan:
     name: Plan
-    # Only the default branch may file issues. A fork lists no runners, and its schedule is idle.
+    # Only the default branch may file issues. A fork that lists no runners is idle; elsewhere that fails.
     if: >-
-      (github.event_name == 'schedule' && vars.KERNELWATCH_RUNNERS != '') ||
+      (github.event_name == 'schedule' &&
+      (vars.KERNELWATCH_RUNNERS != '' || !github.event.repository.fork)) ||
       (github.event_name == 'workflow_dispatch' &&
       github.ref_name == github.event.repository.default_branch)
     runs-on: ubuntu-24.04

@@ -21,9 +21,8 @@ LONG_AGO = datetime(2026, 1, 1, 2, 30, tzinfo=UTC)
 def reported(repo, name, days_ago=None, shard="1/1", gpu=GPU.gpu, skipped=None):
     runner = Runner.named(name, gpu)
     measured = case("a", ran="ok" if gpu and not skipped else None)
-    (snapshot,) = History(
-        measured.model_copy(update={"skipped": skipped}), runner=runner
-    ).snapshots[runner.id]
+    measured = measured.model_copy(update={"skipped": skipped})
+    (snapshot,) = History(measured, runner=runner).snapshots[runner.id]
     when = LONG_AGO if days_ago is None else datetime.now(UTC) - timedelta(days=days_ago)
     changes = {"written": when, "shard": parse_shard(shard)}
     Store(repo.root / "results").add(snapshot.model_copy(update=changes))
@@ -166,6 +165,7 @@ def test_a_failed_deployment_says_why_and_shows_no_token(
     with pytest.raises(MachineError, match=said) as error:
         pages.deploy(12, "abc")
     assert "secret" not in str(error.value)
+    assert server.cancelled == ["abc"] * (said == "has not finished")
 
 
 def test_deploy_needs_a_pull_and_a_workflow(repo, server, monkeypatch):

@@ -58,9 +58,8 @@ class Folder:
 
     def blob(self, name: str) -> str:
         content = self.read(name)
-        return hashlib.sha1(
-            b"blob %d\0" % len(content) + content, usedforsecurity=False
-        ).hexdigest()
+        head = b"blob %d\0" % len(content)
+        return hashlib.sha1(head + content, usedforsecurity=False).hexdigest()
 
     def write(self, news: News) -> None:
         path = self.root / news.name

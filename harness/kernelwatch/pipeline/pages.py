@@ -6,6 +6,7 @@ workflow's commit, so it would drop a night with no new commits, and every runne
 
 import os
 import time
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -54,6 +55,8 @@ def deploy(artifact: int, version: str) -> str:
             return printable(str(made.get("page_url", "")))
         if status in _FAILED:
             raise MachineError(f"Pages did not take the site: {status}.", _LATER)
+    with suppress(MachineError):  # one that is left in progress would hold up the next
+        _ask(f"{address}/cancel", token, {})
     raise MachineError("Pages has not finished deploying the site.", _LATER)
 
 
@@ -72,7 +75,7 @@ def _ask(address: str, token: str, body: dict[str, Any] | None = None) -> dict[s
         time.sleep(PAUSE_SECONDS * attempt)
         try:
             reply = requests.request(
-                "POST" if body else "GET",
+                "GET" if body is None else "POST",
                 address,
                 json=body,
                 headers={"Authorization": f"Bearer {token}", "Accept": "application/json"},
@@ -80,7 +83,7 @@ def _ask(address: str, token: str, body: dict[str, Any] | None = None) -> dict[s
                 allow_redirects=False,
             )
             if reply.status_code // 100 == 2:
-                return dict(reply.json())
+                return {} if reply.status_code == 204 else dict(reply.json())
         except (requests.RequestException, ValueError, TypeError) as error:
             fault = type(error).__name__
             continue
