@@ -12,6 +12,7 @@ ORDER = [
         "records",
         "shards",
         "files",
+        "command",
         "child",
         "git",
         "yaml_file",

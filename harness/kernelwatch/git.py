@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from kernelwatch.command import captured
 from kernelwatch.errors import InputError, MachineError
 from kernelwatch.files import write_atomically
 from kernelwatch.records import Commit
@@ -23,22 +24,19 @@ def environment() -> dict[str, str]:
 
 def _call(folder: Path, *args: str, **variables: str) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(
-            ["git", *args],
-            cwd=folder,
-            env=environment() | {"GIT_OPTIONAL_LOCKS": "0"} | variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
+        return captured(
+            ["git", *args], folder, environment() | {"GIT_OPTIONAL_LOCKS": "0"} | variables
         )
     except FileNotFoundError:
         raise MachineError("git was not found.", "Install git and put it on PATH.") from None
 
 
 def git(folder: Path, *args: str, **variables: str) -> str:
-    done = _call(folder, *args, **variables)
+    return output_of(_call(folder, *args, **variables), folder)
+
+
+def output_of(done: subprocess.CompletedProcess[str], folder: Path) -> str:
+    """Of a git command that had to succeed."""
     if done.returncode:
         raise MachineError(
             f"git failed in {folder}: {done.stderr.strip()}",

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from kernelwatch.errors import InputError, MachineError
+from kernelwatch.git import output_of
 from kernelwatch.history import remote
 from kernelwatch.history.merging import News
 from kernelwatch.records import digest
@@ -155,10 +156,4 @@ def _put(stream: IO[bytes], head: str, content: bytes) -> None:
 
 
 def _git(root: Path, *args: str, stdin: IO[bytes] | None = None) -> str:
-    done = remote.call(root, *args, stdin=stdin)
-    if done.returncode:
-        raise MachineError(
-            f"git failed in {root}: {done.stderr}",
-            "Check the repository with `git fsck`, and that the disk has room.",
-        )
-    return done.stdout
+    return output_of(remote.call(root, *args, stdin=stdin), root)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from kernelwatch import git
+from kernelwatch.command import captured
 from kernelwatch.errors import MachineError
 
 _SECONDS = 1200
@@ -40,17 +41,7 @@ def call(
     root: Path, *args: str, stdin: IO[bytes] | None = None
 ) -> subprocess.CompletedProcess[str]:
     try:
-        done = subprocess.run(
-            command(*args),
-            cwd=root,
-            env=environment(),
-            stdin=stdin or subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SECONDS,
-            check=False,
-        )
+        done = captured(command(*args), root, environment(), _SECONDS, stdin)
     except subprocess.TimeoutExpired:
         raise MachineError(
             f"git {args[0]} did not end within {_SECONDS // 60} minutes.",

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from kernelwatch import child
+from kernelwatch.command import captured
 from kernelwatch.errors import MachineError
 from kernelwatch.toolchain.locate import find_program
 
@@ -12,17 +13,7 @@ TIME_LIMIT = 600
 
 def run_program(name: str, *args: str, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(
-            [find_program(name), *args],
-            cwd=cwd,
-            env=child.environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=TIME_LIMIT,
-            check=False,
-        )
+        return captured([find_program(name), *args], cwd, child.environment(), TIME_LIMIT)
     except subprocess.TimeoutExpired:
         raise MachineError(
             f"{name} gave no answer within {TIME_LIMIT} s.", "Check the machine's load, and retry."
