@@ -329,6 +329,11 @@ class Snapshot(Stored):
     def cases(self) -> dict[str, Measurement]:
         return {measurement.case: measurement for measurement in self.measurements}
 
+    @property
+    def families(self) -> set[str]:
+        """The broken ones too."""
+        return {*map(family_of, self.cases), *self.broken_families}
+
     def native_target(self, measurement: Measurement) -> Target | None:
         """The one that this runner's GPU runs."""
         return measurement.target_for(self.runner.gpu) if self.runner.gpu else None

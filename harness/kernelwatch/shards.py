@@ -91,9 +91,8 @@ def lanes(snapshots: Sequence[Snapshot]) -> list[Sequence[Snapshot]]:
     shards = {each.shard for each in snapshots}
     if len(shards) < 2:
         return [snapshots]
-    cases = {case for each in snapshots for case in (*each.cases, *each.broken_families)}
     groups = defaultdict(set)
-    for family in sorted(set(map(family_of, cases))):
+    for family in sorted({family for each in snapshots for family in each.families}):
         groups[frozenset(each for each in shards if each.owns(family))].add(family)
     return [
         [_only(each, families.__contains__) for each in snapshots if each.shard in owners]
@@ -106,7 +105,7 @@ def _without(snapshot: Snapshot, shards: Sequence[Shard]) -> Snapshot:
 
 
 def _only(snapshot: Snapshot, wanted: Callable[[str], bool]) -> Snapshot:
-    families = {*map(family_of, snapshot.cases), *snapshot.broken_families}
+    families = snapshot.families
     if (kept := set(filter(wanted, families))) == families:
         return snapshot
     return _changed(

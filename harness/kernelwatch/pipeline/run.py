@@ -47,7 +47,7 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     own = (each for each in own if session.shard.owns(family_of(each.case)))
     newest = session.current[selection.commits[-1].hash]
     if session.shard != WHOLE:
-        families = sorted({*map(family_of, newest.cases), *newest.broken_families})
+        families = sorted(newest.families)
         log.info("Shard %s has %s", session.shard, printable(", ".join(families)) or "no family")
     events = runner_events(store.snapshots, project.config, last_runs=1)
     return RunReport(

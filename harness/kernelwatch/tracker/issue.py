@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from kernelwatch.errors import MachineError
 
 Ending = Literal["recovered", "removed", "accepted", "void"]
+RULE = "\n\n---\n\n"  # between a body and each note
 
 
 class Issue(BaseModel):

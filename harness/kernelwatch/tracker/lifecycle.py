@@ -11,11 +11,10 @@ from kernelwatch.report.wording import worst_first
 from kernelwatch.tracker import changes
 from kernelwatch.tracker.draft import Draft
 from kernelwatch.tracker.evidence import Evidence
-from kernelwatch.tracker.issue import Issue, RefusedError, Tracker
+from kernelwatch.tracker.issue import RULE, Issue, RefusedError, Tracker
 
 __all__ = ["Action", "Delivery", "Evidence", "bring_up_to_date"]
 Action = Literal["opened", "updated", "closed", "still open"]
-_RULE = "\n\n---\n\n"
 MOST_GATHERED = 300  # commits in one issue; any more wait for the next delivery
 
 
@@ -34,7 +33,6 @@ class _Delivering:
     def __init__(self, tracker: Tracker, evidence: Evidence) -> None:
         self._tracker, self._evidence = tracker, evidence
         self._drafts = [Draft(each, each) for each in tracker.issues()]
-        self._refusals: list[RefusedError] = []
 
     def run(self) -> list[Delivery]:
         evidence = self._evidence
@@ -49,21 +47,21 @@ class _Delivering:
         # The new ones first, so that comments can name them.
         new = [draft for draft in self._drafts if not draft.saved]
         old = [draft for draft in self._drafts if draft.saved]
-        done = []
+        done, refusals = [], []
         for draft in (*new, *old):
             try:
                 done.append(self._save(draft))
             except RefusedError as refusal:
-                self._refusals.append(refusal)
-        if self._refusals:
-            raise self._refusals[0]
+                refusals.append(refusal)
+        if refusals:
+            raise refusals[0]
         return sorted(filter(None, done), key=lambda each: each.issue.number)
 
     def _recall(self, draft: Draft) -> None:
         """An edit has cost it its memory, but its text tells which commits it is about."""
         evidence, issue = self._evidence, draft.issue
         shorts = text.commits_named(issue.title, issue.body)
-        commits = [each for each in evidence.commits if each.startswith(shorts)] if shorts else []
+        commits = [each for each in evidence.commits if each.startswith(shorts)]
         own = [each for commit in commits for each in evidence.findings[commit] if each.regression]
         if own and issue.title == text.GATHERING:
             draft.change(gathered=shorts)
@@ -131,8 +129,9 @@ class _Delivering:
 
     def _gather(self) -> None:
         """The worst commits get an issue each, up to the cap. The others share one."""
-        new = {id(worst_first(d.news)[0]): d for d in self._drafts if not d.saved}
-        ranked = [new[id(f)] for f in worst_first([worst_first(d.news)[0] for d in new.values()])]
+        leaders = [(worst_first(d.news)[0], d) for d in self._drafts if not d.saved]
+        led_by = {id(finding): draft for finding, draft in leaders}
+        ranked = [led_by[id(each)] for each in worst_first([finding for finding, _ in leaders])]
         if not (rest := ranked[self._evidence.config.issues.most_new :]):
             return
         self._drafts = [each for each in self._drafts if each not in rest]
@@ -160,14 +159,14 @@ class _Delivering:
                 self._tell(draft, later)
         if not draft.saved:
             body = draft.issue.body.rstrip()
-            more = fitted(draft.notes, max(0, text.MOST_TEXT - len(body)), _RULE)
+            more = fitted(draft.notes, max(0, text.MOST_TEXT - len(body)), RULE)
             families = list(dict.fromkeys(family_of(f.case) for f in worst_first(draft.news)))
-            draft.change(body=_RULE.join(filter(None, (body, more))) + "\n")
+            draft.change(body=RULE.join(filter(None, (body, more))) + "\n")
             draft.issue = draft.saved = self._tracker.create(draft.issue, families)
             return Delivery("opened", draft.issue)
         draft.change(lagging=False)
         if draft.issue != draft.saved:
-            note = fitted(draft.notes, text.MOST_TEXT, _RULE)
+            note = fitted(draft.notes, text.MOST_TEXT, RULE)
             draft.issue = self._tracker.update(draft.saved, draft.issue, note)
         if draft.issue.state != draft.saved.state:
             return Delivery("closed", draft.issue)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from kernelwatch.errors import InputError
 from kernelwatch.files import write_atomically
-from kernelwatch.tracker.issue import Issue
+from kernelwatch.tracker.issue import RULE, Issue
 
 __all__ = ["Issue", "LocalTracker"]
 
@@ -34,9 +34,7 @@ class LocalTracker:
 
     def update(self, old: Issue, new: Issue, note: str) -> Issue:
         if note:
-            new = new.model_copy(
-                update={"body": f"{new.body.rstrip()}\n\n---\n\n{note.rstrip()}\n"}
-            )
+            new = new.model_copy(update={"body": f"{new.body.rstrip()}{RULE}{note.rstrip()}\n"})
         self.save(new)
         return new
 
