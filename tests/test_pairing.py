@@ -2,6 +2,7 @@ from collections import namedtuple
 
 import pytest
 
+from kernelwatch import records
 from kernelwatch.pairing import paired
 
 Kernel = namedtuple("Kernel", "name registers")
@@ -23,3 +24,7 @@ Kernel = namedtuple("Kernel", "name registers")
 def test_kernels_are_paired_so_that_no_rise_is_made_up(before, after, pairs):
     sides = ([Kernel(*each) for each in side.items()] for side in (before, after))
     assert {(old.name, new.name) for old, new in paired(*sides)} == pairs
+
+
+def test_programs_may_still_import_it_from_the_records():
+    assert records.paired is paired

@@ -4,6 +4,7 @@
 (docs/format.md). A field may be added with a default; any other change needs a new version.
 """
 
+from kernelwatch.pairing import Named, paired
 from kernelwatch.records.base import Record, digest, family_of
 from kernelwatch.records.findings import (
     Event,
@@ -81,6 +82,7 @@ __all__ = [
     "Measurement",
     "Metric",
     "MixRow",
+    "Named",
     "Occupancy",
     "Record",
     "Rematch",
@@ -100,4 +102,5 @@ __all__ = [
     "middle_mean",
     "origin_of",
     "outcome_of",
+    "paired",
 ]
