@@ -96,6 +96,8 @@ class Child:
         return self._process.wait()
 
     def close(self) -> None:
+        if self._log.closed:  # by now its number may be another process's
+            return
         self._kill()
         for stream in (self._process.stdin, self._process.stdout, self._log):
             if stream:

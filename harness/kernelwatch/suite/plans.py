@@ -1,6 +1,7 @@
 """A family's launches as plain data, got from its workload in a process of its own."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from kernelwatch.records import Failure, Geometry, Work, digest
 from kernelwatch.suite.cases import Case, Family, read_suite
 
 TIME_LIMIT = 120.0
+_PROCESS = "kernelwatch.suite.plan_process"
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Plans:
         return not any(isinstance(each, Failure) for each in self.cases.values())
 
 
-def _ask(tree: Path, request: Message, time_limit: float) -> Message:
-    with Child("kernelwatch.suite.plan_process", tree) as child:
+def _ask(child: Child, request: Message, time_limit: float) -> Message:
+    with child:
         child.send(request)
         try:
             return child.receive(time_limit)
@@ -56,10 +58,15 @@ def plan_family(
     arguments = {case.id: dict(case.arguments) for case in family.cases}
     launcher = any(case.variant.launcher for case in family.cases)
     request = {"workload": family.workload, "cases": arguments, "launcher": launcher}
-    answer = _ask(tree, request, time_limit)
-    # One that varies would be a new level at every commit, and nothing would ever be filed.
-    sound = not any("failure" in each for each in (answer, *answer.get("cases", {}).values()))
-    if twice and sound and _ask(tree, request, time_limit).get("cases") != answer["cases"]:
+    # Both start now, since starting is most of their time, but the workload runs in one at a time.
+    with Child(_PROCESS, tree) as first, Child(_PROCESS, tree) if twice else nullcontext() as again:
+        answer = _ask(first, request, time_limit)
+        # One that varies would be a new level at every commit, and nothing would ever be filed.
+        sound = not any("failure" in each for each in (answer, *answer.get("cases", {}).values()))
+        varies = (
+            again and sound and _ask(again, request, time_limit).get("cases") != answer["cases"]
+        )
+    if varies:
         answer = {
             "failure": f"{family.workload}: launch() gives another answer each time; for random "
             "data use the seeded generator, as in init=lambda random: random.normal(size=n)"
