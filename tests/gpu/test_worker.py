@@ -1,16 +1,27 @@
 """The real worker and supervisor, on the stand-in for CuPy. The times are made up."""
 
-import pytest
+import time
+from collections import Counter
+from dataclasses import replace
 
+import pytest
+from filelock import FileLock
+
+from kernelwatch.config import Config
+from kernelwatch.gpu import sanitizer
 from kernelwatch.gpu.library import LoadedLibrary
 from kernelwatch.gpu.standby import Standby
+from kernelwatch.gpu.supervisor import LOCKS, Side
+from kernelwatch.pipeline import runner
 from kernelwatch.pipeline.compare import compare, compare_variants
 from kernelwatch.pipeline.doctor import Doctor
 from kernelwatch.pipeline.nightly import nightly
+from kernelwatch.pipeline.on_gpu import OnGpu
 from kernelwatch.project import Project
+from kernelwatch.records import Geometry
 from kernelwatch.report.checks import checks_text
 from kernelwatch.report.comparison import comparison_markdown, comparison_text
-from kernelwatch.suite.cases import Variant
+from kernelwatch.suite.cases import Variant, read_suite
 from support import LAUNCHER, family, write
 
 pytestmark = pytest.mark.usefixtures("stand_in_cupy")
@@ -64,6 +75,133 @@ def test_cases_with_the_same_launch_share_one_run_of_the_reference(repo, copying
     times = [each.trial.nanoseconds for each in repo.snapshot(commit).measurements]
     assert sorted(times) == pytest.approx([1e5] * 3 + [2e5] * 3, rel=0.002)
     assert (tmp_path / "references").read_text() == "\n" * 2
+
+
+@pytest.fixture
+def calls(tmp_path, monkeypatch):
+    log = tmp_path / "calls"
+    monkeypatch.setenv("STAND_IN_CALLS", str(log))
+    return lambda: Counter(log.read_text().split())
+
+
+@pytest.fixture
+def supervised(repo, compiler):
+    """A supervisor for a workload's text, and a side that copies."""
+
+    def start(workload):
+        repo.write(family(sums=None, source=COPY, workload=workload))
+        (only,) = read_suite(repo.root).families
+        gpu, (case,) = OnGpu(runner.find_device(), compiler, Config()), only.cases
+        binary = compiler.compile(compiler.prepare(repo.root, case.variant), "sm_90")
+        side = Side(binary.path, "total", Geometry(grid=(1, 1, 1), block=(1, 1, 1)))
+        return gpu.supervisor(repo.root, only), side
+
+    return start
+
+
+BUFFERS = """
+from kernelwatch import *
+
+class Own(Input):
+    pass
+
+def launch(source="Input(64)", sign=1):
+    args = [(buffer := eval(source)), Output(buffer.shape, buffer.dtype)]
+    return Launch(1, 1, args, reference=lambda x: sign * x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "allocations"),
+    [
+        ("Input(64)", "Input((64,), 'f4')", 0),
+        ("Input(64)", "Input(64, offset=1)", 1),
+        ("Input(64)", "Input(64, init=1)", 1),
+        ("Input(64, init=1)", "Input(64)", 1),
+        ("Input(64, init=1)", "Input(64, init=2)", 1),
+        ("Own(64)", "Own((64,))", 1),
+        ("Input(64)", "Input(64, 'int32')", 2),
+        ("Input(64)", "Input((8, 8))", 2),
+    ],
+)
+def test_the_next_case_takes_over_the_buffers_that_are_alike(
+    supervised, calls, first, second, allocations
+):
+    gpu, side = supervised(BUFFERS)
+    with gpu:
+        gpu.time({"source": first}, side)
+        earlier = calls()
+        assert gpu.time({"source": second}, side).samples_ns
+    assert (calls() - earlier)["allocate"] == allocations
+
+
+def test_buffers_that_are_taken_over_meet_the_new_reference(supervised):
+    gpu, side = supervised(BUFFERS)
+    with gpu:
+        assert gpu.time({"sign": 1}, side).samples_ns
+        assert gpu.time({"sign": -1}, side).failure.kind == "wrong"
+
+
+def test_a_rematch_checks_its_newer_side_unless_that_has_just_been_timed(supervised, calls):
+    gpu, side = supervised(BUFFERS)
+    other = replace(side, geometry=Geometry(grid=(2, 1, 1), block=(1, 1, 1)))
+
+    def reads(arguments, before, after):
+        earlier = calls()
+        assert gpu.rematch(arguments, before, after).rounds
+        return (calls() - earlier)["read"]
+
+    with gpu:
+        gpu.time({}, side)
+        assert [reads({}, other, side), reads({}, other, side)] == [0, 2]
+        gpu.time({}, side)
+        assert reads({}, side, other) == 2
+        gpu.time({}, side)
+        assert reads({"sign": 1}, other, side) == 2
+
+
+def test_a_prepared_worker_makes_its_buffers_unasked_and_only_once(supervised, calls, tmp_path):
+    gpu, side = supervised(BUFFERS)
+    (tmp_path / "calls").touch()
+    with gpu:
+        gpu.prepare({})
+        deadline = time.monotonic() + 60
+        while calls()["allocate"] < 4 and time.monotonic() < deadline:  # two are the timer's
+            time.sleep(0.02)
+        assert calls() == {"allocate": 4}
+        assert gpu.time({}, side).samples_ns
+    assert calls()["allocate"] == 4
+
+
+@pytest.mark.parametrize(
+    ("source", "kind"), [("1 / 0", "workload"), ("__import__('os').abort()", "crash")]
+)
+def test_a_fault_in_preparing_belongs_to_its_own_case_alone(supervised, source, kind, monkeypatch):
+    monkeypatch.setattr(sanitizer, "command", lambda report: None)
+    gpu, side = supervised(BUFFERS)
+    with gpu:
+        gpu.prepare({"source": source})
+        sound = gpu.time({}, side)
+        assert sound.samples_ns and not sound.failure
+        gpu.prepare({"source": source})
+        assert gpu.time({"source": source}, side).failure.kind == kind
+
+
+def test_compare_goes_on_from_a_family_that_it_prepared_in_vain(repo, copying):
+    def both(comment, layers):
+        first = {k.replace("s/total/", "s/first/"): v for k, v in copying().items()}
+        return first | {"kernels/first/total.cu": comment + COPY} | copying(layers=layers)
+
+    repo.commit("a", both("", 4))
+    repo.write(both("// no change\n", 5))
+    assert [each.case for each in compare(Project(repo.root), "HEAD").regressions] == ["total/big"]
+
+
+def test_compare_does_not_wait_for_the_gpu_when_no_code_changed(repo, copying):
+    repo.commit("a", copying())
+    repo.write({"kernels/total/total.cu": "// no change\n" + COPY})
+    with FileLock(LOCKS / f"kernelwatch-gpu-{runner.find_device().uuid}.lock"):
+        assert compare(Project(repo.root), "HEAD").findings == ()
 
 
 def test_a_standby_worker_is_replaced_when_taken_and_ends_with_its_owner():

@@ -31,6 +31,9 @@ class StandIn(contextlib.AbstractContextManager):
     def __exit__(self, *_):
         pass
 
+    def prepare(self, arguments):
+        pass
+
     def time(self, arguments, side):
         self.calls.append("time")
         if self.full == "all":

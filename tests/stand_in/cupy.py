@@ -1,18 +1,27 @@
 """As much of CuPy as the worker uses, on host memory, so that its own code runs with no GPU.
 
 Every kernel copies its first buffer to its second. Its time is made up: 100 µs for each layer
-of its grid.
+of its grid. Its uses of memory are listed in the file $STAND_IN_CALLS.
 """
 
 import ctypes
+import os
 import random
+from pathlib import Path
 from types import SimpleNamespace
 
 now_ms, sizes = 0.0, {}
 
 
+def note(call):
+    if log := os.environ.get("STAND_IN_CALLS"):
+        with Path(log).open("a") as file:
+            print(call, file=file)
+
+
 class Memory:
     def __init__(self, size):
+        note("allocate")
         self.held = ctypes.create_string_buffer(size)
         self.ptr = ctypes.addressof(self.held)
 
@@ -31,10 +40,12 @@ class MemoryPointer:
         pass
 
     def copy_from_host(self, address, size):
+        note("fill")
         ctypes.memmove(self.ptr, address, size)
         sizes[self.ptr] = size
 
     def copy_to_host(self, address, size):
+        note("read")
         ctypes.memmove(address, self.ptr, size)
 
     def copy_from_device_async(self, other, size, stream):

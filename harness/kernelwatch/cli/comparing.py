@@ -14,6 +14,7 @@ from kernelwatch.cli.options import (
     refuse_idle_gpu,
 )
 from kernelwatch.errors import InputError
+from kernelwatch.gpu.driver import wake_driver
 
 
 def compare(
@@ -43,6 +44,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Judge B against A now, and say why. Exits with status 1 on a regression."""
+    wake_driver()  # while the rest is imported
     from kernelwatch.pipeline.compare import compare, compare_variants
     from kernelwatch.project import Project
     from kernelwatch.report.comparison import comparison_markdown, comparison_text

@@ -1,15 +1,18 @@
 """A launch's arguments on the device."""
 
-from typing import Any
+import ctypes
+from typing import Any, Self
 
 import numpy as np
 from cupy import cuda
 
 from kernelwatch.gpu.check import WrongResultError, expected_outputs, verify
-from kernelwatch.suite.launch import Array, Buffer, Launch
+from kernelwatch.suite.launch import Array, Buffer, InOut, Input, Launch, Output, Scratch
 
 GUARD_BYTES = 4096  # on each side; a multiple of 256, which keeps cudaMalloc's alignment
 _GUARD = 0xFE  # read as a float it is about -1e38, so reading past an input shows too
+_memcmp = ctypes.CDLL(None).memcmp  # NumPy would first make an array of as many booleans
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 
 class _OnDevice:
@@ -21,7 +24,7 @@ class _OnDevice:
         self._whole = self._allocate(self._lead + buffer.nbytes + GUARD_BYTES)
         self.pointer = self._whole + self._lead
         # Kept, because faulting in new pages takes longer than the copy.
-        self._on_host = np.empty(self._lead + buffer.nbytes + GUARD_BYTES, np.uint8)
+        self._on_host = np.full(self._lead + buffer.nbytes + GUARD_BYTES, _GUARD, np.uint8)
         self._pristine = self._allocate(buffer.nbytes) if buffer.is_restored else None
         if self._pristine is not None:
             self._pristine.copy_from_host(self.initial.ctypes.data, buffer.nbytes)
@@ -50,24 +53,39 @@ class _OnDevice:
                 )
         data = whole[self._lead : end]
         read_only = self.buffer.is_input and not self.buffer.is_output
-        if read_only and not np.array_equal(data, self.initial.ravel().view(np.uint8)):
+        if read_only and _memcmp(data.ctypes.data, self.initial.ctypes.data, data.size):
             raise WrongResultError(f"args[{self.position}]: an Input was written to; use InOut")
         return data.view(self.buffer.dtype).reshape(self.buffer.shape)
+
+
+def _are_alike(one: Buffer, other: Buffer | None) -> bool:
+    """At one position. What `init` or a workload's own subclass makes is known only once made."""
+    if not (other and type(one) is type(other) in (Input, Output, InOut, Scratch)):
+        return False
+    layouts = [(each.shape, each.dtype, each.offset) for each in (one, other)]
+    return one.init is other.init is None and layouts[0] == layouts[1]
 
 
 class Arguments:
     """Made once for a launch, so both sides of a rematch get the same addresses and data."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, replaces: Self | None = None) -> None:
+        """It takes over the buffers of `replaces` that fit, and frees the others first."""
         self.launch = launch
-        held = {at: _OnDevice(buffer, at) for at, buffer in launch.buffers.items()}
-        self._held = list(held.values())
-        self._inputs = [each.initial for each in self._held if each.buffer.is_input]
-        self._expected = expected_outputs(launch, self._inputs)
+        kept = replaces._give_up(launch) if replaces else {}
+        held = {at: kept.get(at) or _OnDevice(buffer, at) for at, buffer in launch.buffers.items()}
+        self._held: list[_OnDevice] = list(held.values())
+        self._inputs: list[Array] = [each.initial for each in self._held if each.buffer.is_input]
+        self._expected: list[Array] | None = expected_outputs(launch, self._inputs)
         self.values: tuple[np.generic, ...] = tuple(
             np.uint64(held[at].pointer.ptr) if isinstance(argument, Buffer) else argument
             for at, argument in enumerate(launch.args)
         )
+
+    def _give_up(self, heir: Launch) -> dict[int, _OnDevice]:
+        held, wanted = self._held, heir.buffers
+        self._held, self._inputs, self._expected = [], [], None
+        return {e.position: e for e in held if _are_alike(e.buffer, wanted.get(e.position))}
 
     def reset(self) -> None:
         """Fill the inputs, poison the outputs and paint the guard bands."""

@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 from dataclasses import dataclass
 
+from kernelwatch.gpu.driver import LIBRARY
 from kernelwatch.records import Gpu, digest
 
 _COMPUTE_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
@@ -26,7 +27,7 @@ class Device:
 def find_device() -> Device:
     """Asks the driver directly, which needs neither CuPy's import time nor a context."""
     try:
-        cuda = ctypes.CDLL("libcuda.so.1")
+        cuda = ctypes.CDLL(LIBRARY)
     except OSError:
         raise NoGpuError("no NVIDIA driver is installed") from None
 

@@ -77,6 +77,13 @@ class Supervisor:
         self._setup["tree"], self._standby = str(tree.absolute()), standby
         self._tree, self._workload, self._module = tree, workload, worker
         self._child: Child | None = None
+        self._preparing = False
+
+    def prepare(self, arguments: Mapping[str, object]) -> None:
+        """Returns at once, while a new worker makes its context and that case's buffers."""
+        self.close()
+        self._spawn().send(self._request(arguments, []))
+        self._preparing = True
 
     def time(self, arguments: Mapping[str, object], side: Side) -> Outcome:
         """A failure is tried once more. If that passes, the outcome has samples and the failure."""
@@ -110,7 +117,7 @@ class Supervisor:
             if not (command := sanitizer.command(report)):
                 return None
             with contextlib.suppress(MachineError, OSError, ChildDiedError, TimeoutError):
-                child = self._start(command)
+                child = self._ready(self._spawn(command))
                 child.send(self._request(arguments, [side]) | {"last": True})
                 self._await(child)
                 child.receive(_EXIT_LIMIT)
@@ -123,7 +130,12 @@ class Supervisor:
         return {"workload": self._workload, "arguments": dict(arguments), "sides": sides_as_data}
 
     def _run(self, request: Message) -> list[Outcome]:
-        child = self._child or self._start()
+        if self._child and self._preparing:
+            self._preparing = False
+            # A fault is met again by the case that it belongs to, in a clean worker.
+            if self._await(self._ready(self._child)):
+                self.close()
+        child = self._child or self._ready(self._spawn())
         child.send(request)
         answer = self._await(child)
         if "kind" in answer and "so_far" in answer:
@@ -147,10 +159,13 @@ class Supervisor:
         )
         return [timing]
 
-    def _start(self, under: Sequence[str] = ()) -> Child:
+    def _spawn(self, under: Sequence[str] = ()) -> Child:
         standby = None if under else self._standby
         child = self._child = standby.take() if standby else Child(self._module, self._tree, under)
         child.send(self._setup)
+        return child
+
+    def _ready(self, child: Child) -> Child:
         answer = self._await(child)
         if "ready" not in answer:
             self.close()
@@ -187,7 +202,7 @@ class Supervisor:
     def close(self) -> None:
         if self._child:
             self._child.close()
-            self._child = None
+        self._child, self._preparing = None, False
 
     def __enter__(self) -> Self:
         return self

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from kernelwatch.child import Message, connect
 from kernelwatch.gpu.check import WrongResultError
+from kernelwatch.gpu.driver import wake_driver
 from kernelwatch.gpu.health import Watch
 from kernelwatch.gpu.library import LauncherError
 from kernelwatch.gpu.nvml import Monitor
@@ -40,6 +41,7 @@ class Worker:
         self._send = send
         self._workload: Workload | None = None
         self._last: tuple[str, Arguments] | None = None
+        self._just_timed: tuple[Arguments, Message] | None = None
 
     def serve(self, request: Message) -> Message:
         from cupy import cuda
@@ -66,20 +68,25 @@ class Worker:
 
         self._on_host()
         arguments = self._arguments(request)
-        sides = request["sides"]
+        just_timed, self._just_timed = self._just_timed, None
+        if not (sides := request["sides"]):
+            return {}
         is_rematch = len(sides) == 2
         players = Players(self._timer, arguments, sides + sides[:1] * is_rematch, self._on_device)
-        arguments.reset()
         # Only the newer side of a rematch: the older answered to its own commit's reference.
-        players.load([len(sides) - 1], patient="last" in request)
-        if "last" in request:
-            return {}
-        self._verify(players)
+        if not (is_rematch and just_timed == (arguments, sides[-1])):
+            arguments.reset()
+            players.load([len(sides) - 1], patient="last" in request)
+            if "last" in request:
+                return {}
+            self._verify(players)
         if is_rematch:
             goal = Goal(**request["goal"])
             plays = (play(players, self._monitor.read, goal) for _ in range(request["times"]))
             return {"plays": [each.model_dump() for each in plays]}
-        return self._time(players)
+        answer = self._time(players)
+        self._just_timed = arguments, sides[0]
+        return answer
 
     def _arguments(self, request: Message) -> "Arguments":
         """Filling them and running the reference take longer than a timing, so the last stay."""
@@ -88,8 +95,8 @@ class Worker:
         self._workload = self._workload or Workload(request["workload"])
         taken = repr(self._workload.taken(request["arguments"]))  # as text, since 1 == 1.0 == True
         if not self._last or self._last[0] != taken:
-            self._last = None  # to free their memory first
-            self._last = taken, Arguments(self._workload.launch(request["arguments"]))
+            earlier, self._last = self._last[1] if self._last else None, None
+            self._last = taken, Arguments(self._workload.launch(request["arguments"]), earlier)
         return self._last[1]
 
     def _time(self, players: "Players") -> Message:
@@ -126,6 +133,7 @@ class Worker:
 
 def main() -> None:
     receive, send = connect()
+    wake_driver()
     with contextlib.suppress(Exception):  # Worker() meets it again, when it can be reported
         import_module("kernelwatch.gpu.players")  # and so CuPy, while on standby
     setup = receive()

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -41,14 +41,28 @@ class Builds:
         self._only, self._shard = only, shard
         self._made: dict[str, Build] = {}
         self._left_out: list[Family] = []
+        self._held: dict[str, Path] = {}
 
     def checkout(self, commit: str) -> Path:
-        return checkout(self._project, commit)
+        return self._held[commit] if self._held else checkout(self._project, commit)
+
+    @contextlib.contextmanager
+    def holding(self, commit: str) -> Iterator[None]:
+        """The checkout stays untouched, for a process that reads it meanwhile."""
+        self._held = {commit: self.checkout(commit)}
+        try:
+            yield
+        finally:
+            self._held = {}
+
+    def suite(self, commit: str) -> tuple[Path, Suite]:
+        """Its checkout, and the part of its suite that is built."""
+        tree = self.checkout(commit)
+        return tree, self._chosen(read_suite(tree))
 
     def of(self, commit: str) -> Build:
         if commit not in self._made:
-            tree = self.checkout(commit)
-            suite = self._chosen(read_suite(tree))
+            tree, suite = self.suite(commit)
             archs, plans = self._project.config.architectures, self._plans_that_hold(commit, suite)
             self._made[commit] = build(tree, self._compiler, archs, self._gpu_arch, suite, plans)
         return self._made[commit]
@@ -56,11 +70,11 @@ class Builds:
     def leave_out_untouched(self, older: str, newer: str) -> list[str]:
         """Spares building the families that are the same at both commits. Returns their cases."""
         repository = self._project.repository
-        later = self._chosen(read_suite(self.checkout(newer))).families
-        tree = self.checkout(older)
+        later = self.suite(newer)[1].families
+        tree, suite = self.suite(older)
         same = [
             family
-            for family in self._chosen(read_suite(tree)).families
+            for family in suite.families
             if family in later
             and not repository.differs(older, newer, [f"{KERNELS}/{family.name}"])
         ]

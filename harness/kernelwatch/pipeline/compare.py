@@ -33,9 +33,11 @@ def compare(
         first, second = repository.commit(older), repository.commit(revision)
         session = Session(project, require_gpu=require_gpu, only=only)
         untouched = session.leave_out_untouched(first.hash, second.hash)
-        before, after = (session.measure_some(each.hash, ()) for each in (first, second))
-        _refuse_nothing(before, after, only, untouched)
-        after = session.measure_some(second.hash, _changed(before, after), against=first.hash)
+        before = session.measure_some(first.hash, ())
+        with session.preparing(second.hash):
+            after = session.measure_some(second.hash, ())
+            _refuse_nothing(before, after, only, untouched)
+            after = session.measure_some(second.hash, _changed(before, after), against=first.hash)
         # A case that fails now may have failed before.
         failing = [m.case for m in after.measurements if m.trial and m.trial.failure]
         before = session.measure_some(first.hash, failing)
@@ -56,7 +58,8 @@ def compare_variants(
         against = counterparts(read_suite(checkout(project, commit)), first, second, only)
         cases = [*against, *against.values()]
         session = Session(project, require_gpu=require_gpu, only=list(map(glob.escape, cases)))
-        both = session.measure_some(commit, cases)
+        with session.preparing(commit):
+            both = session.measure_some(commit, cases)
         for case in against.values():
             for failure in both.cases[case].failures:
                 raise InputError(

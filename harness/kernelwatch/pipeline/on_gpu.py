@@ -1,7 +1,8 @@
 """What one run does on the GPU: each fingerprint is timed once, and each pair rematched once."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -28,8 +29,25 @@ class OnGpu:
         self._arch, self._standby = device.gpu.arch, Standby()
         self._trials: dict[str, Trial] = {}  # by fingerprint
         self._matches: dict[Changed, Match] = {}
+        self._prepared: tuple[Family, Supervisor] | None = None
+
+    @contextmanager
+    def preparing(self, tree: Path, family: Family) -> Iterator[None]:
+        """The family's worker gets ready meanwhile. `tree` must not change until this ends."""
+        with self.supervisor(tree, family) as gpu:
+            gpu.prepare(family.cases[0].arguments)
+            self._prepared = family, gpu
+            try:
+                yield
+            finally:
+                self._prepared = None
 
     def supervisor(self, tree: Path, family: Family) -> Supervisor:
+        if self._prepared:
+            (prepared, gpu), self._prepared = self._prepared, None
+            if prepared == family:
+                return gpu
+            gpu.close()  # or the next would wait for its lock
         return Supervisor(
             self._device.uuid, self.gate, tree, family.workload, standby=self._standby
         )

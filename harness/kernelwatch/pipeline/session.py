@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -90,6 +91,15 @@ class Session:
     def leave_out_untouched(self, older: str, newer: str) -> list[str]:
         """As in Builds. What is measured afterwards must not be stored."""
         return self._builds.leave_out_untouched(older, newer)
+
+    @contextmanager
+    def preparing(self, commit: str) -> Iterator[None]:
+        """The GPU gets ready for the commit's first case meanwhile. No other can be checked out."""
+        with self._builds.holding(commit), ExitStack() as stack:
+            tree, suite = self._builds.suite(commit)
+            if self._gpu and suite.families:
+                stack.enter_context(self._gpu.preparing(tree, suite.families[0]))
+            yield
 
     def catalogue(self, commits: Sequence[str]) -> Catalogue:
         """What is stored, and what the manifests of `commits` will add."""
