@@ -20,6 +20,7 @@ from typing import Any
 from tabulate import tabulate
 
 from kernelwatch.gpu.nvml import Monitor
+from kernelwatch.gpu.rest import LONGEST_SECONDS
 from kernelwatch.gpu.sampling import take_samples
 from kernelwatch.gpu.supervisor import described
 from kernelwatch.suite.workload import Workload
@@ -33,6 +34,7 @@ Launcher = Callable[[Any], None]  # given a CuPy stream
 
 
 def _timed(measure: Callable[[], float], monitor: Monitor) -> Reading:
+    time.sleep(LONGEST_SECONDS)  # the worker's rest, which its check of the output mostly fills
     start = time.perf_counter()
     return measure(), (time.perf_counter() - start) * 1e3, monitor.read().sm_mhz or 0
 

@@ -9,6 +9,7 @@ from cupy import cuda
 
 from kernelwatch.gpu.buffers import Arguments
 from kernelwatch.gpu.loaded import LoadedKernel
+from kernelwatch.gpu.rest import Rest
 from kernelwatch.records import Geometry
 
 _GATE_LIMIT_NS = 1_000_000_000
@@ -31,6 +32,7 @@ class Timer:
         self._gate = LoadedKernel(gate, "gate", Geometry(grid=(1, 1, 1), block=(1, 1, 1)))
         self._pinned = cuda.alloc_pinned_memory(4)
         self._open = ctypes.c_int.from_address(self._pinned.ptr)
+        self.rest = Rest()
         self._start, self._stop = cuda.Event(), cuda.Event()
         self._l2_bytes = cuda.Device().attributes["L2CacheSize"]
         self._l2_filler = cuda.alloc(self._l2_bytes)
@@ -64,4 +66,6 @@ class Timer:
         finally:
             self._open.value = 1
         stream.synchronize()
-        return max(1, round(float(cuda.get_elapsed_time(self._start, self._stop)) * 1e6))
+        nanoseconds = max(1, round(float(cuda.get_elapsed_time(self._start, self._stop)) * 1e6))
+        self.rest.worked(nanoseconds)
+        return nanoseconds

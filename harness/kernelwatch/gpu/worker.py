@@ -7,7 +7,6 @@ stopped at its own time limit and a slow reference is not mistaken for one.
 import contextlib
 import os
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -100,9 +99,14 @@ class Worker:
         return self._last[1]
 
     def _time(self, players: "Players") -> Message:
+        def rested_samples() -> list[int]:
+            self._on_host()
+            self._timer.rest.wait()
+            return take_samples(players.time)
+
         launch = players.arguments.launch
         watch = Watch(self._monitor.read, most_repeats=1)
-        samples = watch.calm(partial(take_samples, players.time))
+        samples = watch.calm(rested_samples)
         self._verify(players)  # again, since a race may show only under load
         health = watch.health and watch.health.model_dump()
         answer: Message = {"samples": samples, "registers": players.registers(0), "health": health}
