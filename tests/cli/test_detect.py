@@ -226,3 +226,18 @@ def test_kernels_are_judged_from_their_records_even_outside_the_repository(repo,
     for folder in (repo.root / "results", copy):
         found = findings(folder, "case", "commit", "regression")
         assert set(found) == {("total/big", commits[3], True), ("track_own", commits[3], True)}
+
+
+def test_a_regression_that_the_configuration_accepts_does_not_stand(repo):
+    repo.commit("a", family())
+    guilty = repo.commit("b", family(sums=64))
+    run(Session(Project(repo.root)))
+    repo.write({"kernelwatch.yaml": f"accepted: [{{commit: '{guilty[:8]}', case: other}}]"})
+    before = json.loads(repo.kernelwatch("detect", "--json", status=1).stdout)
+    standing = [each["key"] for each in before["findings"] if each["regression"]]
+    assert standing and before["accepted"] == []
+    repo.write({"kernelwatch.yaml": f"accepted: [{{commit: '{guilty[:8]}', case: total}}]"})
+    after = repo.json("detect")
+    assert (after["accepted"], len(after["findings"])) == (standing, len(before["findings"]))
+    assert not any(each["regression"] for each in after["findings"])
+    assert f"none stands\nAccepted     {guilty[:8]} b\n" in repo.kernelwatch("detect").stdout

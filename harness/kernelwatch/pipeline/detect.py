@@ -11,6 +11,7 @@ from kernelwatch.history.lookups import MODULE
 from kernelwatch.history.store import Store
 from kernelwatch.records import Commit, Finding
 from kernelwatch.report.steps import Detection
+from kernelwatch.verdict.acceptance import Acceptances
 from kernelwatch.verdict.stepped import judge_history
 
 _MEND = "Name an asv results folder with --results, or run `kernelwatch nightly` first."
@@ -31,19 +32,33 @@ def detect(here: Path, results: Path | None) -> Detection:
         what = "only failed or skipped benchmarks" if history.files else "no readable asv results"
         raise InputError(f"{folder} holds {what}.", _MEND)
     kernels: Sequence[Finding] = ()
+    accepted: Sequence[Finding] = ()
     if recorded:
-        from kernelwatch.pipeline.judging import judge_stored  # other projects need none of it
-
         known = {root: sum(c.hash in recorded for c in line) for root, line in lines.items()}
         root = max(known, key=known.__getitem__, default=None)
         if root and known[root]:
-            kernels = judge_stored(lines[root], store, load_config(root)).findings
+            kernels, accepted = _of_kernels(lines[root], store, root)
         else:
-            config = load_config(folder.absolute().parent)
-            kernels = judge_stored(_in_order(recorded), store, config).findings
+            kernels, accepted = _of_kernels(_in_order(recorded), store, folder.absolute().parent)
     every = [*recorded.values(), *(commit for line in lines.values() for commit in line)]
     subjects = {commit.hash: commit.subject for commit in every}
-    return Detection(history, judge_history(history), subjects, kernels, len(recorded))
+    steps = judge_history(history)
+    return Detection(history, steps, subjects, kernels, len(recorded), accepted=accepted)
+
+
+def _of_kernels(
+    line: Sequence[Commit], store: Store, root: Path
+) -> tuple[list[Finding], list[Finding]]:
+    """The findings, and apart from them the standing regressions that kernelwatch.yaml accepts."""
+    from kernelwatch.pipeline.judging import judge_stored  # other projects need none of it
+
+    config = load_config(root)
+    findings = judge_stored(line, store, config).findings
+    acceptances = Acceptances(config.accepted, line, store.snapshots, findings)
+    parts: tuple[list[Finding], list[Finding]] = [], []
+    for each in findings:
+        parts[each.stands and acceptances.of(each) is not None].append(each)
+    return parts
 
 
 def _default_folder(here: Path) -> Path:

@@ -31,6 +31,7 @@ class Detection:
     recorded: int = 0  # commits with kernelwatch's own records
     ran_at: Sequence[str] = ()  # the commits whose ordinary benchmarks were run just now
     reasons: Mapping[str, str] = field(default_factory=dict)  # of failures, by benchmark
+    accepted: Sequence[Finding] = ()  # kernels' regressions; they are not in `kernels`
 
     @property
     def stands(self) -> bool:
@@ -43,8 +44,10 @@ class Detection:
 def detection_json(found: Detection) -> dict[str, object]:
     """Here `regression` is true only of one that stands, as the exit status is."""
     kernels = [each.model_copy(update={"regression": each.stands}) for each in found.kernels]
+    kernels += (each.model_copy(update={"regression": False}) for each in found.accepted)
     return {
         "findings": [*kernels, *found.steps],
+        "accepted": [each.key for each in found.accepted],
         "failures": [{**vars(each), "reason": found.reason(each)} for each in found.history.failed],
         "series": len(found.history.series),
         "order": "git" if found.history.by_git else "date",
@@ -76,6 +79,7 @@ def detection_rows(found: Detection) -> Rows:
         ("Read", read),
         ("Regressions", standing or ["none stands"]),
         ("Inconclusive", _step_lines(steps["inconclusive"], found)),
+        ("Accepted", _kernel_lines(found.accepted, found.subjects, 2)),
         ("Recovered", recovered),
         ("Superseded", _step_lines(steps["no longer measured"], found)),
         ("Improved", _step_lines(steps["improved"], found)),

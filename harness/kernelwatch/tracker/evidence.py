@@ -2,19 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from fnmatch import fnmatchcase
 from itertools import islice
 
 from kernelwatch.config import Acceptance, Config
-from kernelwatch.records import WHOLE, Commit, Finding, Snapshot, outcome_of
+from kernelwatch.records import WHOLE, Commit, Finding, Snapshot
 from kernelwatch.shards import covers
 from kernelwatch.tracker.issue import Issue
+from kernelwatch.verdict.acceptance import Acceptances, authorship
 from kernelwatch.verdict.judge import Judgement
 
-
-def authorship(commit: Commit) -> tuple[str, int, str]:
-    """What a rebase keeps."""
-    return commit.author, commit.date, commit.subject
+__all__ = ["Evidence", "authorship", "series"]
 
 
 def series(finding: Finding) -> object:
@@ -52,9 +49,7 @@ class Evidence:
             self.by_series[series(finding)].append(finding)
         for snapshot in (each for runner in snapshots.values() for each in runner):
             self.snapshots[snapshot.commit.hash].append(snapshot)
-        self._accepted = [(each, self.meant_by(each.commit)) for each in self.config.accepted]
-        listed = (f for f in self.all_findings if f.regression and self._entry(f))
-        self._outcomes = {outcome_of(f.key): self._entry(f) for f in listed if f.metric != "status"}
+        self._accepted = Acceptances(self.config.accepted, line, snapshots, self.all_findings)
 
     def runners_at(self, commit: str) -> set[str]:
         """Those that have measured it in every shard."""
@@ -91,27 +86,13 @@ class Evidence:
 
     def acceptance(self, finding: Finding) -> Acceptance | None:
         """The entry of kernelwatch.yaml for it, or for the code that it returns to."""
-        return self._entry(finding) or self._outcomes.get(outcome_of(finding.key))
+        return self._accepted.of(finding)
 
     def stands(self, finding: Finding) -> bool:
         return finding.stands and not self.acceptance(finding)
 
     def idle_acceptances(self) -> list[Acceptance]:
-        return [entry for entry, commits in self._accepted if not commits]
-
-    def _entry(self, finding: Finding) -> Acceptance | None:
-        for entry, commits in self._accepted:
-            is_case = any(fnmatchcase(finding.case, entry.case + end) for end in ("", "/*"))
-            if finding.commit in commits and is_case and entry.metric in (None, finding.metric):
-                return entry
-        return None
+        return self._accepted.idle()
 
     def meant_by(self, prefix: str) -> set[str]:
-        """The commits of the line that a short hash names, or named before a rebase."""
-        if named := {each for each in self.commits if each.startswith(prefix)}:
-            return named
-        old = (
-            own[0].commit for key, own in self.snapshots.items() if own and key.startswith(prefix)
-        )
-        rebased = set(map(authorship, old))
-        return {key for key, commit in self.commits.items() if authorship(commit) in rebased}
+        return self._accepted.meant_by(prefix)
