@@ -30,7 +30,7 @@ def test_the_suites_tables_are_the_stored_results():
 
 
 def test_the_readmes_issue_is_what_the_demos_records_from_an_h100_give(tmp_path):
-    store = Store(ROOT / "tests/history/format1_rematched")
+    store = Store(ROOT / "tests/history/demo_on_h100")
     line = [each.commit for each in store.snapshots["local-h100-80gb-hbm3"]]
     evidence = Evidence(line, judge_stored(line, store, Config()), store.snapshots, bool)
     ((_, issue),) = map(astuple, bring_up_to_date(LocalTracker(tmp_path), evidence))
