@@ -1,5 +1,6 @@
 """kernelwatch.yaml. It is optional, and every key has a default."""
 
+import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -13,9 +14,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 from kernelwatch import yaml_file
 from kernelwatch.records import Metric
 from kernelwatch.stats.stopping import Goal
-from kernelwatch.yaml_file import Architectures, OneOrMore, Section
+from kernelwatch.yaml_file import AnyNotation, Architectures, OneOrMore, Section
 
 FILE = "kernelwatch.yaml"
+Count = Annotated[PositiveInt, AnyNotation]
 Percent = Annotated[
     float, BeforeValidator(lambda value: str(value).removesuffix("%")), Field(gt=0, le=100)
 ]
@@ -26,9 +28,9 @@ class Thresholds(Section):
 
     throughput_percent: Percent = 1
     short_throughput_percent: Percent = 3
-    register_steps: PositiveInt = 1
-    occupancy_warps: PositiveInt = 1
-    spill_bytes: PositiveInt = 1
+    register_steps: Count = 1
+    occupancy_warps: Count = 1
+    spill_bytes: Count = 1
 
     def goal(self, among: int = 1) -> Goal:
         return Goal(self.throughput_percent / 100, self.short_throughput_percent / 100, among)
@@ -63,7 +65,7 @@ class Issues(Section):
     identity: Logins = ()
     labels: Annotated[tuple[str, ...], OneOrMore] = ()
     assignees: dict[str, Logins] = Field(default_factory=dict)
-    most_new: PositiveInt = 10
+    most_new: Count = 10
     dashboard: Annotated[str, _like(r"https?://[^\s<>()]+", "an http(s):// address")] | None = None
 
     def assignees_for(self, families: Iterable[str]) -> list[str]:
@@ -97,9 +99,16 @@ class Config(Section):
         return result
 
 
+def config_name(root: Path) -> str:
+    """The name that the file has here, or would be given."""
+    found = [name for name in (FILE, "kernelwatch.yml") if os.path.lexists(root / name)]
+    return found[0] if found else FILE
+
+
 def load_config(root: Path) -> Config:
-    if not (root / FILE).exists():
+    name = config_name(root)
+    if not (root / name).exists():
         return Config()
     return yaml_file.load(
-        root / FILE, Config, FILE, "Correct it, or remove the key for its default."
+        root / name, Config, name, "Correct it, or remove the key for its default."
     )
