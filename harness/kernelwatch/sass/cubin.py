@@ -32,13 +32,12 @@ def is_cubin(data: bytes) -> bool:
 class Cubin(Elf):
     """Raises ValueError for anything but a whole cubin."""
 
+    _DAMAGED = "a damaged cubin"
+
     def __init__(self, data: bytes) -> None:
         if not is_cubin(data):
             raise ValueError("not a cubin")
-        try:
-            super().__init__(data)
-        except ValueError as error:
-            raise ValueError("a damaged cubin") from error
+        super().__init__(data)
 
     @property
     def kernels(self) -> list[str]:
@@ -46,7 +45,8 @@ class Cubin(Elf):
 
     def register_cap(self, kernel: str) -> int:
         """What __launch_bounds__ or --maxrregcount left ptxas; else the hardware's limit."""
-        return next((cap for (cap,) in self._values(f".nv.info.{kernel}", _REGISTER_CAP)), 255)
+        with self.reading():
+            return next((cap for (cap,) in self._values(f".nv.info.{kernel}", _REGISTER_CAP)), 255)
 
     def address_table(self) -> dict[int, str]:
         """The symbols, such as __assertfail, that code finds by their offset in constant bank 4."""
@@ -58,8 +58,9 @@ class Cubin(Elf):
     def attributes(self, kernel: str, wanted: Attribute) -> list[tuple[int, ...]]:
         """Every value of the attribute for this kernel, as 32-bit words."""
         index = next(i for i, s in enumerate(self.symbols) if s.is_kernel and s.name == kernel)
-        shared = [words[1:] for words in self._values(".nv.info", wanted) if words[0] == index]
-        return shared + list(self._values(f".nv.info.{kernel}", wanted))
+        with self.reading():
+            shared = [words[1:] for words in self._values(".nv.info", wanted) if words[0] == index]
+            return shared + list(self._values(f".nv.info.{kernel}", wanted))
 
     def _values(self, name: str, wanted: int) -> Iterator[tuple[int, ...]]:
         data = section.data if (section := self.section(name)) else b""

@@ -1,6 +1,8 @@
 """The sections, symbols and relocations of a 64-bit ELF file: a cubin, or a host object."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 _SYMTAB, _RELA, _NOBITS, _REL = 2, 4, 8, 9
@@ -37,15 +39,23 @@ def _string(table: bytes, at: int) -> str:
 
 
 class Elf:
-    """Raises ValueError for a damaged file."""
+    """Raises ValueError for a damaged file, as soon as the damaged part is read."""
+
+    _DAMAGED = "a damaged binary"
 
     def __init__(self, data: bytes) -> None:
-        try:
+        with self.reading():
             self.sections = self._read_sections(data)
             self.symbols = self._read_symbols()
-        except (struct.error, IndexError, StopIteration, OverflowError) as error:
-            raise ValueError("a damaged binary") from error
         self._by_name = {section.name: section for section in self.sections}
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """For whatever follows the file's own offsets and indices."""
+        try:
+            yield
+        except (struct.error, IndexError, StopIteration, OverflowError, ValueError) as error:
+            raise ValueError(self._DAMAGED) from error
 
     @staticmethod
     def _read_sections(data: bytes) -> list[Section]:
@@ -85,7 +95,8 @@ class Elf:
         return self._by_name.get(name)
 
     def contents(self, symbol: Symbol) -> bytes:
-        return self.sections[symbol.section].data[symbol.value : symbol.value + symbol.size]
+        with self.reading():
+            return self.sections[symbol.section].data[symbol.value : symbol.value + symbol.size]
 
     def relocations(self, target: Section) -> list[tuple[int, Symbol, int]]:
         """(offset, symbol, addend) for each address that the loader patches into `target`."""
@@ -93,6 +104,7 @@ class Elf:
         for prefix, kind, layout in ((".rel", _REL, "<QII"), (".rela", _RELA, "<QIIq")):
             table = self.section(prefix + target.name)
             if table and table.kind == kind:
-                for offset, _, symbol, *addend in struct.iter_unpack(layout, table.data):
-                    found.append((offset, self.symbols[symbol], sum(addend)))
+                with self.reading():
+                    for offset, _, symbol, *addend in struct.iter_unpack(layout, table.data):
+                        found.append((offset, self.symbols[symbol], sum(addend)))
         return sorted(found)

@@ -24,11 +24,12 @@ def read_host(data: bytes) -> Host:
     """From the library's object file. Raises ValueError if it is damaged."""
     elf = Elf(data)
     loaded = [each for each in elf.sections if each.is_loaded and each.name not in _LEFT_OUT]
-    parts = [_described(elf, section) for section in loaded]
     table = next((each for each in elf.symbols if each.name == "kernelwatch_widths"), None)
     if table is None:
         raise ValueError("it has no launcher")
-    widths = [width for (width,) in struct.iter_unpack("<I", elf.contents(table))]
+    with elf.reading():
+        parts = [_described(elf, section) for section in loaded]
+        widths = [width for (width,) in struct.iter_unpack("<I", elf.contents(table))]
     return Host(
         fingerprint=hashlib.sha256(_MODULE.sub(rb"\1", b"".join(parts))).hexdigest(),
         parameter_widths=tuple(widths[:-1]),

@@ -1,0 +1,117 @@
+"""Our records, and asv's result files."""
+
+import json
+import math
+from itertools import product
+
+import pytest
+from asv.results import Results
+from asv.runner import BenchmarkResult
+from hypothesis import given
+from hypothesis import strategies as st
+
+from damage import overwritten, reshaped
+from kernelwatch.errors import InputError
+from kernelwatch.history.asv_reader import Reader
+from kernelwatch.history.asv_series import read_history
+from kernelwatch.history.encoding import DamagedError, Parser, encode
+from kernelwatch.history.portable import UnfitError, checked
+from kernelwatch.history.store import Store
+from kernelwatch.records import Commit, Failure, Measurement, Snapshot, Trial
+from support import ROOT, write
+
+FOLDER = ROOT / "tests/history/demo_on_h100"
+RECORDS = {str(p.relative_to(FOLDER)): p.read_bytes() for p in sorted(FOLDER.rglob("*.jsonl"))}
+RECORD_NAMES = st.sampled_from(list(RECORDS))
+SNAPSHOT = Store(FOLDER).snapshots["local-h100-80gb-hbm3"][0]
+TEXT = st.text() | st.sampled_from(["a\nb", "a\rb", "\x0b\x0c\x1c\x85\u2028", '"}\n{"'])
+FAILURES = st.builds(Failure, message=TEXT, diagnosis=st.none() | TEXT)
+SAMPLES = st.lists(st.integers(1, 2**63), max_size=5).map(tuple)
+TRIALS = st.builds(Trial, arch=TEXT, commit=TEXT, samples_ns=SAMPLES, failure=st.none() | FAILURES)
+MEASUREMENTS = st.builds(Measurement, case=TEXT, trial=st.none() | TRIALS, skipped=st.none() | TEXT)
+
+
+@given(st.builds(Commit, author=TEXT, subject=TEXT), st.lists(MEASUREMENTS, max_size=3))
+def test_a_record_comes_back_as_it_was_written(commit, measurements):
+    fields = {name: getattr(SNAPSHOT, name) for name in Snapshot.model_fields}
+    record = Snapshot(**fields | {"commit": commit, "measurements": tuple(measurements)})
+    assert Parser().parse(encode(record).encode(), "r") == record
+
+
+@given(RECORD_NAMES, st.floats(0, 1))
+def test_a_record_that_was_cut_short_never_passes_for_a_whole_one(name, share):
+    whole = RECORDS[name].rstrip()
+    with pytest.raises(DamagedError):
+        Parser().parse(whole[: min(int(share * len(whole)), len(whole) - 1)], name)
+
+
+@st.composite
+def spoilt_records(draw):
+    name = draw(RECORD_NAMES)
+    if draw(st.booleans()):
+        return name, draw(overwritten(RECORDS[name]))
+    lines = RECORDS[name].splitlines()
+    at = draw(st.integers(0, len(lines) - 1))
+    lines[at] = json.dumps(draw(reshaped(json.loads(lines[at])))).encode()
+    return name, b"\n".join(lines)
+
+
+@given(spoilt_records())
+def test_a_spoilt_record_costs_the_store_no_other(tmp_path, spoilt):
+    name, content = spoilt
+    write(tmp_path, RECORDS | {name: content})
+    try:
+        store = Store(tmp_path)
+    except InputError as error:
+        assert "has format" in error.cause
+        return
+    by_runner = (*store.snapshots.values(), *store.rematches.values(), *store.starts.values())
+    assert sum(map(len, [*by_runner, store.analyses])) >= len(RECORDS) - 1
+    assert store.damaged in ([], [tmp_path / name])
+
+
+@given(spoilt_records())
+def test_a_record_from_another_machine_is_its_runners_or_is_unfit(spoilt):
+    name, content = (
+        spoilt[0].replace("local-", "lab-"),
+        spoilt[1].replace(b'"local-', b'"lab-'),
+    )
+    try:
+        assert checked(name, content)["runner"]["id"] == "lab-h100-80gb-hbm3"
+    except (UnfitError, InputError) as error:
+        assert str(error)
+
+
+def saved_by_asv(folder, commit, axes, values):
+    results = Results({"machine": "m"}, {}, commit, 1000, "3", "env", {})
+    empty = [None] * len(values)
+    spec = {"name": "suite.track_x", "params": axes, "version": "1"}
+    results.add_result(spec, BenchmarkResult(values, empty, empty, 0, "", None))
+    results.save(str(folder))
+    return folder / "m" / f"{commit[:8]}-env.json"
+
+
+AXES = st.lists(st.lists(st.text().map(repr), min_size=1, max_size=3, unique=True), max_size=2)
+
+
+@given(AXES, st.data())
+def test_what_asv_saves_is_read_back_under_its_own_case(tmp_path, axes, data):
+    cases = [f"suite.track_x({', '.join(c)})" if c else "suite.track_x" for c in product(*axes)]
+    values = {case: data.draw(st.none() | st.floats(width=32)) for case in cases}
+    reader = Reader(())
+    found = reader.read(saved_by_asv(tmp_path, "a" * 40, axes, list(values.values())))
+    read = {reader.known[n][2]: v for n, v in zip(found.series, found.values, strict=True)}
+    assert read == {c: v for c, v in values.items() if v is not None and math.isfinite(v)}
+    assert [reader.known[n][2] for n in found.failed] == [c for c in cases if values[c] is None]
+
+
+@given(st.data())
+def test_a_spoilt_result_file_of_asv_costs_no_other(tmp_path, data):
+    axes = [["1", "2"], ["'a'"]]
+    saved_by_asv(tmp_path, "a" * 40, axes, [1.5, 2.5])
+    path = saved_by_asv(tmp_path, "b" * 40, axes, [3.5, None])
+    changed = reshaped(json.loads(path.read_bytes())).map(lambda d: json.dumps(d).encode())
+    path.write_bytes(data.draw(changed | overwritten(path.read_bytes())))
+    history = read_history(tmp_path)
+    assert {1.5, 2.5} <= {value for each in history.series for value in each.values.tolist()}
+    assert all(math.isfinite(value) for each in history.series for value in each.values)
