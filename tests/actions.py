@@ -18,6 +18,7 @@ from pathlib import Path
 
 import yaml
 
+from kernelwatch.pipeline import workflows
 from support import ROOT
 
 WORKFLOWS = ROOT / ".github/workflows"
@@ -43,10 +44,14 @@ SETUP = {
     "command": COMMAND,
     ".gitignore": ".venv/\n",
 }
+# The same for the workflows that `init` writes. tests/test_install.py runs their real script.
+THEIR_SETUP = {name: text for name, text in SETUP.items() if name != "Makefile"} | {
+    workflows.SETUP: "install -D command .venv/bin/kernelwatch\n"
+}
 
 
-def load(name):
-    return yaml.safe_load((WORKFLOWS / name).read_text())
+def load(name, folder=WORKFLOWS):
+    return yaml.safe_load((folder / name).read_text())
 
 
 def evaluate(expression, context):
@@ -93,21 +98,24 @@ class Actions:
         self.down = {}  # by label: a runner that is offline, until this event ends its queueing
         self.results, self.logs = {}, defaultdict(str)  # by job, with any matrix entry's id
         self.summaries, self.artifacts = defaultdict(str), {}
+        self.workflows, self.trunk = WORKFLOWS, "trunk"
         self._groups = defaultdict(threading.Lock)
         folder.mkdir()
 
-    def run(self, name, event_name, inputs=None, ref="trunk", **event):
+    def run(self, name, event_name, inputs=None, ref=None, **event):
+        ref = ref or self.trunk
         github = {
             "event_name": event_name,
-            "event": {"repository": {"default_branch": "trunk"}, **event},
+            "event": {"repository": {"default_branch": self.trunk}, **event},
             "ref": f"refs/heads/{ref}",
             "ref_name": ref,
             "repository": "team/kernels",
-            "base_ref": "trunk",
+            "base_ref": self.trunk,
             "token": TOKEN,
             "run_attempt": 1,
         }
-        self._workflow(load(name), {"github": github, "vars": self.variables, "inputs": inputs}, "")
+        context = {"github": github, "vars": self.variables, "inputs": inputs}
+        self._workflow(load(name, self.workflows), context, "")
         return self.results
 
     def _workflow(self, workflow, context, prefix):
@@ -129,7 +137,7 @@ class Actions:
     def _matrix(self, job, context):
         def one(entry):
             inputs = filled(job["with"], context | {"matrix": entry})
-            called = load(Path(job["uses"]).name)
+            called = load(Path(job["uses"]).name, self.workflows)
             return self._workflow(called, context | {"inputs": inputs}, f"{entry['id']} ")
 
         entries = filled(job["strategy"]["matrix"], context)["include"]

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -15,6 +16,8 @@ from servers.github import FakeGitHub
 from support import ROOT, Repo
 
 pytest.register_assert_rewrite("servers.stories")
+# Else NumPy starts a thread for each core, in each of thousands of processes, and they spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
@@ -70,6 +73,25 @@ def repo(tmp_path):
 
 
 @pytest.fixture
+def theirs(tmp_path):
+    """A repository before `init`, with only the setting that keeps compilations few."""
+    return Repo(tmp_path / "répo one", watched=False)
+
+
+@pytest.fixture
+def driver_of(tmp_path, host_compiler, monkeypatch):
+    """New processes find a CUDA driver that says it is of this release, and does nothing else."""
+
+    def install(release):
+        stand_in = f'extern "C" int cuDriverGetVersion(int* v) {{ *v = {release}; return 0; }}'
+        build = [host_compiler, "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "libcuda.so.1"]
+        subprocess.run(build, input=stand_in, text=True, check=True)
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
+
+    return install
+
+
+@pytest.fixture
 def stand_in_cupy(monkeypatch):
     """In this process there seems to be a GPU, and the real worker runs on made-up times."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/stand_in"), prepend=os.pathsep)
@@ -83,10 +105,10 @@ def host_compiler():
 
 @pytest.fixture(scope="session")
 def installed(pytestconfig):
-    def find(name, what):
+    def find(name, what, by="make tools"):
         if not (path := ROOT / ".tools" / name).exists():
             stop = pytest.fail if pytestconfig.getoption("--require-tools") else pytest.skip
-            stop(f"needs {what}: `make tools` installs it")
+            stop(f"needs {what}: `{by}` installs it")
         return path
 
     return find

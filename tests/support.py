@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import warm
 from kernelwatch.history.store import Store
 from kernelwatch.pipeline.scaffold import copy_template
 from kernelwatch.records import Failure
@@ -106,15 +107,19 @@ def launch(n):
     return family(name, sums=None, source=source, workload=workload)
 
 
-def command(folder, *args, status=0, module="kernelwatch"):
-    done = subprocess.run(
-        [sys.executable, "-m", module, *map(str, args)],
-        cwd=folder,
-        capture_output=True,
-        text=True,
-        stdin=subprocess.DEVNULL,
-        timeout=900,
-    )
+def command(folder, *args, status=0, module="kernelwatch", cold=False):
+    args = list(map(str, args))
+    if module == "kernelwatch" and not cold and warm.is_possible():
+        done = warm.run(args, folder, seconds=900)
+    else:
+        done = subprocess.run(
+            [sys.executable, "-m", module, *args],
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            timeout=900,
+        )
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
     return done
@@ -148,11 +153,12 @@ def compiled(compiler, folder, source, arch="sm_90", options=(), name="k.cu"):
 
 
 class Repo:
-    def __init__(self, root):
+    def __init__(self, root, watched=True):
         self.root = root
         root.mkdir()
         self.git("init", "--quiet", "--initial-branch=trunk")
-        copy_template("project", root)
+        if watched:
+            copy_template("project", root)
         self.write({"kernelwatch.yaml": "architectures: [sm_90]\n"})
 
     def git(self, *args):

@@ -1,12 +1,18 @@
 """The workflows' own commands, run in order against a bare remote. The GPUs are made up."""
 
 import os
+import re
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 
-from actions import SETUP, WORKFLOWS, Actions, load
+from actions import SETUP, THEIR_SETUP, WORKFLOWS, Actions, load
 from kernelwatch.history.store import Store
+from kernelwatch.pipeline.scaffold import set_up
+from kernelwatch.project import Project
 from pages_server import pages_server
 from support import bare_remote, copier, family, hold_pushes
 
@@ -168,6 +174,40 @@ def test_a_rematch_runs_the_commit_that_was_named_and_no_later_one(repo, github)
     assert results == {"check": "success", "compare": "failure", "comment": "success"}
     assert "the launch changed: grid 1 -> 1x1x2" in run.summaries["compare"]
     assert read[:8] in run.summaries["compare"]
+
+
+def test_the_workflows_that_init_writes_pass_the_linters(theirs, installed):
+    theirs.kernelwatch("init")
+    tools = installed("programs/bin", "actionlint")
+    zizmor = installed(Path(sys.executable).with_name("zizmor"), "zizmor", "make linters")
+    for check in (
+        [tools / "actionlint", f"-shellcheck={tools / 'shellcheck'}"],
+        [tools / "shellcheck", ".github/kernelwatch/setup.sh"],
+        [zizmor, "--offline", "--strict-collection", ".github"],
+    ):
+        done = subprocess.run(check, cwd=theirs.root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    for path in theirs.root.glob(".github/workflows/*"):
+        assert not re.search(r"run: .*\bmake\b|\b(main|master)\b", text := path.read_text())
+        assert all((path.parent / name).exists() for name in re.findall(r"[\w-]+\.yml", text))
+
+
+def test_the_workflows_that_init_writes_need_no_makefile(theirs, tmp_path, pages):
+    theirs.git("switch", "--quiet", "--create", "release/next")
+    theirs.write(copier("add"))
+    set_up(Project(theirs.root))
+    theirs.commit("Watch the kernels", THEIR_SETUP)
+    guilty = theirs.commit("Do it twice", copier("add", layers=2))
+    remote = bare_remote(theirs)
+    theirs.git("push", "--quiet", "--all", "origin")
+    run = Actions(tmp_path / "run", remote, pages.url, KERNELWATCH_RUNNERS="east")
+    run.workflows, run.trunk = theirs.root / ".github/workflows", "release/next"
+    results = run.run("kernelwatch-nightly.yml", "workflow_dispatch")
+    assert set(results.values()) == {"success"} and len(results) == 6, run.logs
+    assert "% slower" in run.summaries["east-1of1 report"] and pages.deployed
+    results = run.run("kernelwatch-pull-request.yml", "pull_request", number=7)
+    assert (results["compare"], results["comment"]) == ("success", "success")
+    assert guilty[:8] in run.summaries["compare"]
 
 
 @pytest.mark.parametrize("name", [name for name, job in JOBS.items() if "steps" in job])

@@ -47,7 +47,7 @@ jobs:
     # A job for a runner that is down stays queued for a day or two, whatever its timeout. A group
     # for the whole workflow would make every other runner's next night wait for it.
     concurrency:
-      group: nightly-runner-${{ matrix.id }}
+      group: kernelwatch-runner-${{ matrix.id }}
     permissions: # the most that any of its jobs takes
       contents: write # the results branch
       issues: write # deliver

@@ -7,7 +7,7 @@ on:
 permissions: {}
 
 concurrency:
-  group: pull-request-${{ github.event.number }}
+  group: kernelwatch-pull-request-${{ github.event.number }}
   cancel-in-progress: true
 
 defaults:
@@ -27,6 +27,7 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           fetch-depth: 0
+          submodules: recursive
           persist-credentials: false
       - run: make setup
       - name: Compare the merge with its base

@@ -20,7 +20,7 @@ on:
 permissions: {}
 
 concurrency:
-  group: rematch-${{ inputs.number }}
+  group: kernelwatch-rematch-${{ inputs.number }}
   cancel-in-progress: true
 
 defaults:
@@ -56,6 +56,7 @@ jobs:
         with:
           ref: ${{ inputs.commit }}
           fetch-depth: 0
+          submodules: recursive
           persist-credentials: false
       - run: make setup
       - name: Compare the commit with where it branched off

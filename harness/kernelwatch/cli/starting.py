@@ -10,17 +10,68 @@ from kernelwatch.cli.measuring import site_rows
 from kernelwatch.cli.options import Json, RequireGpu, RunnerName, print_json
 
 
-def init() -> None:
-    """Set this repository up. No file is overwritten."""
-    from kernelwatch.pipeline.scaffold import asv_settings_to_add, set_up
+def _examples() -> list[str]:
+    from kernelwatch.pipeline.templating import examples
+
+    return list(examples())
+
+
+def init(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Draft a family that watches this .cu file."),
+    ] = None,
+    define: Annotated[
+        list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="A macro for FILE.")
+    ] = None,
+    include: Annotated[
+        list[Path] | None,
+        typer.Option("-I", metavar="DIR", help="Headers for FILE. Default: found by looking."),
+    ] = None,
+    headers: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PIN", help="A header library, such as nvidia-cutlass==4.2.0.0."),
+    ] = None,
+    entry: Annotated[
+        str | None,
+        typer.Option(metavar="KERNEL", help="Watch only this kernel, such as 'scale<float>'."),
+    ] = None,
+    example: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Add an example: cuda, cupy, triton or cute. Repeatable.",
+            autocompletion=_examples,
+        ),
+    ] = None,
+    workflows: Annotated[bool, typer.Option(help="Write the GitHub workflows.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Set this repository up, and add families to it. No file is overwritten."""
+    from kernelwatch.pipeline.advice import advice
+    from kernelwatch.pipeline.drafting import Given, draft_families
+    from kernelwatch.pipeline.scaffold import set_up
     from kernelwatch.project import Project
 
+    given = Given(tuple(define or ()), tuple(include or ()), tuple(headers or ()), entry)
     project = Project(Path.cwd())
-    for name, written in set_up(project).items():
-        print(f"{'wrote' if written else 'kept '} {name}")
-    if missing := asv_settings_to_add(project.root):
-        print(f"\nFor stock asv commands to measure kernels, add to asv.conf.json: {missing}")
-    print("\nNext: commit these files, then run `kernelwatch nightly`.")
+    drafts = draft_families(project, files or [], given)
+    written = set_up(project, [draft.files for draft in drafts], example or [], workflows)
+    notes = list(advice(project.root, written, example or []))
+    if as_json:
+        families = [{"name": d.name, "source": d.source, "kernels": d.kernels} for d in drafts]
+        print_json({"files": written, "families": families, "notes": notes})
+        return
+    for name, is_new in written.items():
+        print(f"{'wrote' if is_new else 'kept '} {name}")
+    for paragraph in (*(draft.summary for draft in drafts), *notes):
+        print(f"\n{paragraph}")
+    if drafts:
+        print(f"\nNext: edit {drafts[0].source}, then run `kernelwatch compare HEAD`.")
+        print("To have every commit watched, commit these files and run `kernelwatch nightly`.")
+    else:
+        print("\nNext: commit these files, then run `kernelwatch nightly`.")
+        print("To watch kernels of your own: `kernelwatch init FILE.cu`.")
 
 
 def doctor(

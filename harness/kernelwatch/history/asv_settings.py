@@ -1,20 +1,10 @@
-"""A project's asv.conf.json, which may have comments."""
+"""A project's asv configuration: kernelwatch's own, or else the one that asv would read."""
 
 from pathlib import Path
 from typing import Any
 
-from asv import util
-
-from kernelwatch.errors import InputError
+from kernelwatch.project import asv_file, read_asv
 
 
 def asv_settings(root: Path) -> dict[str, Any]:
-    if not (root / "asv.conf.json").exists():
-        return {}
-    try:
-        settings = util.load_json(str(root / "asv.conf.json"), js_comments=True)
-    except util.UserError as error:
-        raise InputError(
-            str(error), "Correct it, or delete it and run `kernelwatch init`."
-        ) from None
-    return settings if isinstance(settings, dict) else {}
+    return read_asv(path) if (path := asv_file(root)) else {}

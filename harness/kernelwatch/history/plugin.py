@@ -26,6 +26,7 @@ from kernelwatch import child
 from kernelwatch.errors import InputError, KernelwatchError
 from kernelwatch.files import replacing, write_atomically
 from kernelwatch.history import asv_files
+from kernelwatch.history.asv_settings import asv_settings
 from kernelwatch.history.catalogue import Catalogue
 from kernelwatch.history.lookups import TABLE_VARIABLE
 from kernelwatch.history.store import Store
@@ -156,6 +157,7 @@ def install(open_measurer: OpenMeasurer) -> None:
     ours.setLevel(logging.INFO)
     discover, save, publish = Benchmarks.discover, Results.save, Publish.run
     write_json = util.write_json
+    results_dir = Path(asv_settings(Path.cwd()).get("results_dir", "results")).resolve()
 
     def load_runner(machine_name: str | None = None, **_: Any) -> Any:
         """The machine is the runner: no host name, no questions, no ~/.asv-machine.json."""
@@ -172,8 +174,9 @@ def install(open_measurer: OpenMeasurer) -> None:
                 command = _plugin.command()
                 if Path(conf.results_dir).resolve() != command.project.results.resolve():
                     raise InputError(
-                        f"asv's results_dir is {conf.results_dir}, but kernelwatch uses results/.",
-                        'Set "results_dir": "results" in asv.conf.json.',
+                        f"asv's results_dir is {conf.results_dir}, but kernelwatch uses "
+                        f"{command.project.results}.",
+                        'Set "results_dir" to that in the asv configuration.',
                     )
                 command.catalogue = command.measurer.catalogue(commits)
         return discover(conf, repo, envs, commits, **options)
@@ -192,7 +195,7 @@ def install(open_measurer: OpenMeasurer) -> None:
         return publish(*args, **options)
 
     def write_json_atomically(path: str, *args: Any, **options: Any) -> None:
-        if not Path(path).resolve().is_relative_to(Path("results").resolve()):
+        if not Path(path).resolve().is_relative_to(results_dir):
             write_json(path, *args, **options)  # the site's many files need no syncing to disk
             return
         with replacing(Path(path)) as draft:

@@ -16,7 +16,7 @@ from kernelwatch.pipeline.noise import against_itself, noise_of
 from kernelwatch.pipeline.on_gpu import OnGpu
 from kernelwatch.pipeline.runner import Identity, identify, open_compiler
 from kernelwatch.pipeline.scaffold import asv_settings_to_add, copy_template
-from kernelwatch.project import Project, cache_folder
+from kernelwatch.project import Project, asv_file, cache_folder
 from kernelwatch.records import Health
 from kernelwatch.report.checks import Check, Noise
 from kernelwatch.report.runner import disturbance, gpu_state
@@ -94,14 +94,13 @@ class Doctor:
         self._say(counted(count, "case"), "" if count else "`kernelwatch init` writes an example.")
 
     def _asv(self, project: Project) -> None:
-        if not (project.root / "asv.conf.json").exists():
+        if not (path := asv_file(project.root)):
             self._say("there is no asv.conf.json", "`kernelwatch init` writes one.")
         elif missing := asv_settings_to_add(project.root):
-            self._say(
-                "stock asv commands will not measure kernels", f"Add to asv.conf.json: {missing}"
-            )
+            mend = f"Run `kernelwatch init`, or add to {path.name}: {missing}"
+            self._say("stock asv commands will not measure kernels", mend)
         else:
-            self._say("asv.conf.json loads the plugin")
+            self._say(f"{path.name} loads the plugin")
 
     def _tracker(self, project: Project) -> None:
         tracker = open_tracker(project)

@@ -17,21 +17,19 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FOLDER = "benchmarks"
-
 
 def run_ordinary(
     session: Session, new: Sequence[Commit], span: str | None = None, since: str | None = None
 ) -> Detection | None:
     """After the kernels, whose `new` commits these are. None if there are no benchmarks to run."""
     project, runner = session.project, session.runner
-    if session.shard.index > 1 or not (files := _sources(project.root / FOLDER)):
+    if session.shard.index > 1 or not (files := _sources(project.benchmarks)):
         return None
     from kernelwatch.history.asv_series import read_history
     from kernelwatch.history.ordinary import Suite
     from kernelwatch.verdict.stepped import judge_history
 
-    suite = Suite(project, runner, project.root / FOLDER, sorted(files))
+    suite = Suite(project, runner, project.benchmarks, sorted(files))
     selection = select(project.repository, session.store.starts[runner.id], span, since)
     due = _due(suite, selection.commits, selection.commits if span or since else new)
     reasons: dict[str, str] = {}
@@ -52,11 +50,12 @@ def run_ordinary(
     )
 
 
-def _sources(folder: Path) -> list[Path]:
+def _sources(folder: Path, is_top: bool = True) -> list[Path]:
     """What asv would import, less the kernels' module and what is empty."""
     found = [path for path in folder.glob("*.py") if path.is_file() and path.stat().st_size]
-    found = [path for path in found if path.parts[-2:] != (FOLDER, f"{MODULE}.py")]
-    return found + [path for init in folder.glob("*/__init__.py") for path in _sources(init.parent)]
+    found = [path for path in found if not (is_top and path.stem == MODULE)]
+    packages = (init.parent for init in folder.glob("*/__init__.py"))
+    return found + [path for each in packages for path in _sources(each, is_top=False)]
 
 
 def _due(suite: "Suite", commits: Sequence[Commit], asked: Sequence[Commit]) -> list[Commit]:

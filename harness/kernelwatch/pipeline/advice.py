@@ -1,0 +1,45 @@
+"""What `init` leaves for its user to know or do."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from kernelwatch.command import captured
+from kernelwatch.git import environment
+from kernelwatch.pipeline import workflows
+from kernelwatch.pipeline.provenance import provenance
+from kernelwatch.pipeline.scaffold import asv_settings_to_add, extras_for
+from kernelwatch.project import ASV_BESIDE
+
+
+def advice(root: Path, written: Mapping[str, bool], examples: Sequence[str] = ()) -> Iterator[str]:
+    if written.get(ASV_BESIDE):
+        yield (
+            "Your asv set-up is as it was. kernelwatch has its own beside it, as in "
+            f"`asv --config {ASV_BESIDE} run`."
+        )
+    if missing := asv_settings_to_add(root):
+        yield f"For stock asv commands to measure kernels, add to asv.conf.json: {missing}"
+    if written.get(workflows.SETUP):
+        yield (
+            "On GitHub, pull requests will be compared. The nightly workflow fails until it has a "
+            "GPU runner: see kernelwatch's docs/operating.md."
+        )
+        yield from workflows.warnings(provenance())
+    elif any(written.values()) and (theirs := workflows.made_by_hand(root)):
+        yield f"{theirs} runs kernelwatch already, so no workflow was written."
+    if extras := ",".join(extras_for(examples)):
+        where = "" if written.get(workflows.SETUP) else ", here and in your workflows"
+        yield f"The examples need kernelwatch to be installed with [{extras}]{where}."
+    if ignored := [name for name, new in written.items() if new and _is_ignored(root, name)]:
+        paths = shlex.join(os.path.relpath(root / name) for name in ignored)
+        yield (
+            "git ignores some of these, and what is not added is not measured. Run: "
+            f"git add --force -- {paths}"
+        )
+
+
+def _is_ignored(root: Path, name: str) -> bool:
+    asked = captured(["git", "check-ignore", "--quiet", "--", name], root, environment())
+    return asked.returncode == 0
