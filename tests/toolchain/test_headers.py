@@ -3,7 +3,8 @@ import zipfile
 import pytest
 
 from kernelwatch.errors import MachineError
-from kernelwatch.toolchain.headers import BadPinError, HeaderLibraries, _pip
+from kernelwatch.toolchain.headers import BadPinError, HeaderLibraries
+from kernelwatch.toolchain.wheels import _pip
 
 
 def wheel(folder, name, version, files, requires=""):

@@ -25,7 +25,8 @@ def list_cases(as_json: Json = False) -> None:
         archs = architectures.watched(project.config.architectures, own, None)
         shape = plan.geometry
         cases.append({"case": case.id, "architectures": archs, "geometry": shape})
-        extents = map(_extent, (shape.grid, shape.block)) if shape else ["by launcher"] * 2
+        unknown = "by launcher" if plan.work else "no workload"
+        extents = map(_extent, (shape.grid, shape.block)) if shape else [unknown] * 2
         rows.append([case.id, *extents, " ".join(archs)])
     if as_json:
         print_json({"cases": cases})
@@ -73,42 +74,31 @@ def inspect(
     ] = None,
     brief: Annotated[bool, typer.Option("--brief", help="Leave the instruction mix out.")] = False,
     as_json: Json = False,
+    nvrtc: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RELEASE",
+            help="Compile with this NVRTC, such as 12.9. Repeat it to see what an upgrade changes.",
+        ),
+    ] = None,
 ) -> None:
     """Show the registers, occupancy, hazards and instruction mix of one file. Needs no GPU."""
     from kernelwatch import architectures
-    from kernelwatch.pipeline.inspection import Options, differences, opened
-    from kernelwatch.report.kernels import Inspected, differences_text, kernel_details, kernel_table
-    from kernelwatch.suite.manifest import normal_pin
+    from kernelwatch.pipeline.inspection import Options, across_releases, against_older
+    from kernelwatch.report.kernels import inspection_json, inspection_text
+    from kernelwatch.suite.manifest import normal_pin, release
 
     archs = _checked("--arch", arch, architectures.checked)
     pins = _checked("--headers", headers, normal_pin)
-    options = Options(archs, define or [], include or [], pins, block, dynamic_smem)
-    changes = None
-    with opened(file, options.for_file(file, against)) as found:
-        if against:
-            with opened(against, options.for_file(against, file)) as older:
-                changes = differences((against, file), older, found)
-    kernels = [
-        Inspected(
-            **dict(each.kernel.model_copy(update={"name": each.code.symbol})),
-            display_name=each.name,
-            arch=each.code.arch,
-            threads_per_block=each.threads,
-            fingerprint=each.code.fingerprint[:20],
-            mix=each.code.profile.whole,
-            loops=each.code.profile.loops,
-            has_main_loop=each.code.profile.main_loop is not None,
-        )
-        for each in found
-    ]
-    if as_json:
-        listed = [
-            {"arch": chip, **each.model_dump(exclude={"changes"})}
-            for chip, explanations in (changes or {}).items()
-            for each in explanations
-        ]
-        print_json({"kernels": kernels, **({"explanations": listed} if against else {})})
-    elif changes:
-        print(f"{kernel_table(kernels)}\n\n{differences_text(changes)}")
+    releases = _checked("--nvrtc", nvrtc, release)
+    if against and len(releases) > 1:
+        raise InputError("--against and several --nvrtc are two comparisons.", "Choose one.")
+    options = Options(archs, define or [], include or [], pins, block, dynamic_smem, *releases[:1])
+    if len(releases) > 1:
+        found = across_releases(file, options, releases)
     else:
-        print("\n\n".join([kernel_table(kernels), *map(kernel_details, [] if brief else kernels)]))
+        found = against_older(file, options, against)
+    if as_json:
+        print_json(inspection_json(found))
+    else:
+        print(inspection_text(found, brief))

@@ -37,7 +37,8 @@ def _launch(before: Built, after: Built) -> Iterator[Cause]:
     if before.plan.work != after.plan.work:
         yield Cause(kind="inputs", text="the workload's buffers, scalars or declared work changed")
     elif old == new and before.plan.fingerprint != after.plan.fingerprint:
-        yield Cause(kind="workload", text="the workload changed")
+        what = "the workload" if after.plan.work else "the declared block or shared memory"
+        yield Cause(kind="workload", text=f"{what} changed")
     codes = ([each.code.fingerprint for each in side.kernels] for side in (before, after))
     if next(codes) == next(codes):
         yield Cause(kind="same-code", text="the machine code is unchanged")
@@ -49,7 +50,7 @@ def _extent(dimensions: tuple[int, ...] | None) -> str:
 
 
 def _settings(before: Variant, after: Variant) -> Iterator[Cause]:
-    old, new = ((*each.headers, *each.options) for each in (before, after))
+    old, new = map(_flags, (before, after))
     parts = [
         f"{verb} {' '.join(only)}"
         for verb, own, other in (("gained", new, old), ("lost", old, new))
@@ -57,3 +58,11 @@ def _settings(before: Variant, after: Variant) -> Iterator[Cause]:
     ]
     if parts:
         yield Cause(kind="settings", text=f"the build {' and '.join(parts)}"[:300])
+    if before.command and after.command and before.command.script != after.command.script:
+        yield Cause(kind="settings", text="the build command changed")
+
+
+def _flags(variant: Variant) -> list[str]:
+    variables = map("=".join, variant.command.variables if variant.command else ())
+    pinned = [f"NVRTC {variant.nvrtc}"] if variant.nvrtc else []
+    return [*pinned, *variant.headers, *variant.options, *variables]

@@ -1,7 +1,7 @@
 """A compiled variant and a case's launch -> its kernels as launched, or why they do not fit."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelwatch.explain.cases import Built
@@ -23,6 +23,14 @@ class Compiled:
     binary: Binary
     codes: tuple[Code, ...]  # the entry's, or those of all a library's kernels
     host: Host | None = None
+    homes: tuple[Binary, ...] = ()  # of each code, where they lie in several
+
+    @classmethod
+    def gathered(cls, found: Iterable[tuple[Code, Binary]]) -> "Compiled":
+        """A template may be in several binaries. Names, unlike symbols, hold no paths."""
+        distinct = {(short_name(c.symbol, 10_000), c.fingerprint): (c, b) for c, b in found}
+        codes, homes = zip(*(distinct[key] for key in sorted(distinct)), strict=True)
+        return cls(homes[0], codes, homes=homes)
 
 
 @dataclass(frozen=True)
@@ -56,23 +64,24 @@ def fit(variant: Variant, plan: Plan, arch: str, compiled: Compiled) -> Fitted |
     binary, host = compiled.binary, compiled.host
     if misfit := _misfit(plan, compiled):
         name = variant.entry or variant.launcher
-        return Failure(kind="workload", message=f"{name}: {misfit}")
+        return Failure(kind="workload", message=f"{name}: {misfit}" if name else misfit)
     names = [variant.entry] if variant.entry else readable_names(compiled.codes)
+    homes = compiled.homes or [binary] * len(names)
     kernels = tuple(
         Launched(
             name,
             code,
-            binary.path,
+            home.path,
             *_block(plan, code),
-            binary.built_in,
+            home.built_in,
             _declared(plan.declared.threads, code) is None,
         )
-        for name, code in zip(names, compiled.codes, strict=True)
+        for name, code, home in zip(names, compiled.codes, homes, strict=True)
     )
     fingerprint = digest(arch, kernels[0].code.fingerprint, plan.fingerprint)
-    if host:
-        codes = [each.code.fingerprint for each in kernels]  # in the order of their symbols
-        fingerprint = digest(arch, codes, host.fingerprint, plan.fingerprint)
+    if not variant.entry:
+        codes = [each.code.fingerprint for each in kernels]  # in the order of their names
+        fingerprint = digest(arch, codes, host and host.fingerprint, plan.fingerprint)
     largest = max(compiled.codes, key=lambda code: code.registers)
     shared = None if host else kernels[0].shared_bytes
     side = Side(binary.path, largest.symbol, plan.geometry, binary.library, shared)
@@ -98,7 +107,7 @@ def _misfit(plan: Plan, compiled: Compiled) -> str | None:
     """Why this launch cannot start this code. Wrong widths would be misread silently."""
     code, geometry = compiled.codes[0], plan.geometry
     widths = (compiled.host or code).parameter_widths
-    if plan.argument_widths != widths:
+    if plan.work and plan.argument_widths != widths:
         whose = (
             "launcher's parameters, less the stream," if compiled.host else "kernel's parameters"
         )
@@ -106,13 +115,14 @@ def _misfit(plan: Plan, compiled: Compiled) -> str | None:
             f"the {whose} are {list(widths)} bytes wide, but the "
             f"workload's args are {list(plan.argument_widths)}"
         )
-    if geometry is None:
+    # With no workload, a key may outlive its kernel: that must not blind the watch on the others.
+    if geometry is None and plan.work:
         for key in (*plan.declared.threads, *plan.declared.dynamic_shared_bytes):
             if not any(key in demangled(each.symbol) for each in compiled.codes):
                 held = ", ".join(readable_names(compiled.codes)[:5])
                 return f"no kernel has '{key}' in its name; the library holds {held}"
-    elif code.max_threads and geometry.threads > code.max_threads:
+    elif geometry and code.max_threads and geometry.threads > code.max_threads:
         return f"a block of {geometry.threads} is over the __launch_bounds__ of {code.max_threads}"
-    elif code.cluster and geometry.cluster not in (None, code.cluster):
+    elif geometry and code.cluster and geometry.cluster not in (None, code.cluster):
         return f"cluster={geometry.cluster} differs from the __cluster_dims__ of {code.cluster}"
     return None

@@ -1,11 +1,11 @@
 """The static metrics of one file, outside any family, and how two files differ."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from kernelwatch import architectures
@@ -19,7 +19,7 @@ from kernelwatch.pipeline.build import workers
 from kernelwatch.pipeline.fitting import DEFAULT_BLOCK, readable_names
 from kernelwatch.project import cache_folder, wheel_folder
 from kernelwatch.records import Explanation, Failure
-from kernelwatch.sass.cubin import is_cubin
+from kernelwatch.report.kernels import Inspected, Inspection, Step
 from kernelwatch.sass.resources import Code, analyse, analyse_cached
 from kernelwatch.suite.cases import Variant
 from kernelwatch.toolchain import containers
@@ -28,7 +28,6 @@ from kernelwatch.toolchain.headers import BadPinError
 from kernelwatch.toolchain.locate import find_installation
 
 SOURCES = (".cu", ".cuh")
-_ABOUT_HOST_CODE = re.compile(r'open source file|__host__|"cuda[A-Z]\w+"|"std"|<<<|kernel launch')
 _Found = list[tuple[Code, Path, str]]  # each with its cubin, and the folder it was built in
 
 
@@ -40,11 +39,12 @@ class Options:
     headers: Sequence[str] = ()
     block: int | None = None
     dynamic_shared_bytes: int = 0
+    nvrtc: str | None = None
 
     def for_file(self, file: Path, beside: Path | None) -> "Options":
         """Where a binary is held against a source, the compiler's options are the source's."""
         if file.suffix not in SOURCES and beside and beside.suffix in SOURCES:
-            return replace(self, defines=(), include_dirs=(), headers=())
+            return replace(self, defines=(), include_dirs=(), headers=(), nvrtc=None)
         return self
 
 
@@ -77,6 +77,28 @@ def opened(file: Path, options: Options) -> Iterator[list[Launched]]:
             )
             for name, (code, cubin, built_in) in zip(names, found, strict=True)
         ]
+
+
+def against_older(file: Path, options: Options, older: Path | None) -> Inspection:
+    changes = None
+    with opened(file, options.for_file(file, older)) as found:
+        if older:
+            with opened(older, options.for_file(older, file)) as before:
+                changes = [Step(None, None, differences((older, file), before, found))]
+    return Inspection([Inspected.of(each, options.nvrtc) for each in found], changes)
+
+
+def across_releases(file: Path, options: Options, releases: Sequence[str]) -> Inspection:
+    """Each release of NVRTC against the one before it in `releases`."""
+    with ExitStack() as stack:
+        built = {r: stack.enter_context(opened(file, replace(options, nvrtc=r))) for r in releases}
+        steps = [
+            Step(old, new, differences((file, file), built[old], built[new]))
+            for old, new in pairwise(releases)
+        ]
+    kernels = [Inspected.of(each, release) for release in releases for each in built[release]]
+    kernels.sort(key=lambda each: (each.display_name, architectures.number(each.arch)))
+    return Inspection(kernels, steps)
 
 
 def differences(
@@ -124,8 +146,8 @@ def _read(file: Path, options: Options, scratch: Path) -> _Found:
         archs = options.archs or config.architectures
         found = _of_source(file, archs, options, wheel_folder(root, config))
         mend = "Add a __global__ function, or instantiate its templates explicitly."
-    elif options.defines or options.include_dirs or options.headers:
-        raise InputError(f"{file} is compiled already.", "Leave out -D, -I and --headers.")
+    elif options.defines or options.include_dirs or options.headers or options.nvrtc:
+        raise InputError(f"{file} is compiled already.", "Leave out -D, -I, --headers and --nvrtc.")
     else:
         found = _of_compiled(file, options.archs, config.architectures, scratch)
         mend = "Give a .cu or .ptx file, or a cubin, object or library built with -arch=sm_XY."
@@ -146,26 +168,23 @@ def _of_source(file: Path, archs: Sequence[str], options: Options, wheels: Path 
             os.path.relpath(each.resolve(), folder) for each in options.include_dirs
         ),
         headers=tuple(options.headers),
+        nvrtc=options.nvrtc,
     )
-    hosted = replace(variant, options=(*variant.options, "--expt-relaxed-constexpr"), hosted=True)
     try:
-        jobs = compiler.prepare(folder, variant), compiler.prepare(folder, hosted)
+        job = compiler.prepare(folder, variant)
     except BadPinError as error:
-        raise InputError(f"--headers: {error}.", "Check the name and the version.") from None
+        raise InputError(f"--{error.key}: {error}.", "Check the name and the version.") from None
+    if not options.archs and job.nvrtc and options.nvrtc:  # an old one need not know them all
+        archs = [a for a in archs if architectures.number(a) in job.nvrtc.architectures] or archs
+    by = f" with NVRTC {options.nvrtc}" * bool(options.nvrtc)
 
     def for_one(arch: str) -> _Found:
-        binary = compiler.compile(jobs[0], arch)
+        binary = compiler.compile_with_host_code(job, arch)
         if isinstance(binary, Failure):
-            said = binary.message
-            if why := compiler.why_no_launchers:
-                said += f"\nNVRTC takes device code only, and for host code {why}."
-            elif isinstance(binary := compiler.compile(jobs[1], arch), Failure):
-                said = binary.message if _ABOUT_HOST_CODE.search(said) else said
-            if isinstance(binary, Failure):
-                raise InputError(
-                    f"{file} does not compile for {arch}:\n{said}",
-                    "Correct it, or give what it needs with -D, -I or --headers.",
-                )
+            raise InputError(
+                f"{file} does not compile for {arch}{by}:\n{binary.message}",
+                "Correct it, or give what it needs with -D, -I or --headers.",
+            )
         return [(code, binary.path, binary.built_in) for code in analyse_cached(binary)]
 
     with workers() as pool:
@@ -184,9 +203,9 @@ def _of_compiled(file: Path, asked: Sequence[str], default: Sequence[str], scrat
 
     try:
         if file.suffix == ".ptx":
-            return [each for arch in asked or _suited(file, default) for each in assembled(arch)]
-        with file.open("rb") as stream:
-            cubins = [file] if is_cubin(stream.read(20)) else containers.extract(file, scratch)
+            archs = asked or containers.suited(file, default)
+            return [each for arch in archs for each in assembled(arch)]
+        cubins = containers.held_by(file, scratch)
         with workers() as pool:
             found = [each for some in pool.map(of_cubin, cubins) for each in some]
     except ValueError as error:
@@ -196,11 +215,3 @@ def _of_compiled(file: Path, asked: Sequence[str], default: Sequence[str], scrat
         held = ", ".join(architectures.in_order(code.arch for code, _, _ in found))
         raise InputError(f"{file} holds code for {held} only.", "Choose among them with --arch.")
     return chosen
-
-
-def _suited(ptx: Path, default: Sequence[str]) -> Sequence[str]:
-    target = containers.ptx_target(ptx)
-    if target is None:
-        return default
-    newer = [a for a in default if architectures.number(a) >= architectures.number(target)]
-    return newer if newer and target[-1].isdigit() else [target]

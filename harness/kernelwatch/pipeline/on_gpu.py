@@ -62,7 +62,7 @@ class OnGpu:
     ) -> dict[str, Measurement]:
         """Those that `rival` has too are rematched right away, while their buffers stand."""
         timed = {}
-        for family in built.suite.families:
+        for family in built.suite.launched:
             with self.supervisor(tree, family) as gpu:
                 for case in _alike_together(family, built):
                     if cases is None or case.id in cases:
@@ -80,7 +80,7 @@ class OnGpu:
         changes: Sequence[Changed],
         among: int,
     ) -> list[Match]:
-        for family in newer.suite.families:
+        for family in newer.suite.launched:
             with self.supervisor(tree, family) as gpu:
                 for case, change in product(_alike_together(family, newer), changes):
                     if change[0] == case.id and all(each in sides for each in change[1:]):

@@ -97,8 +97,8 @@ class Session:
         """The GPU gets ready for the commit's first case meanwhile. No other can be checked out."""
         with self._builds.holding(commit), ExitStack() as stack:
             tree, suite = self._builds.suite(commit)
-            if self._gpu and suite.families:
-                stack.enter_context(self._gpu.preparing(tree, suite.families[0]))
+            if self._gpu and suite.launched:
+                stack.enter_context(self._gpu.preparing(tree, suite.launched[0]))
             yield
 
     def catalogue(self, commits: Sequence[str]) -> Catalogue:

@@ -1,15 +1,16 @@
 """What `compare` prints."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
-from kernelwatch.records import Finding, Health, Measurement, Snapshot, Target
+from kernelwatch.records import Finding, Health, Kernel, Measurement, Snapshot, Target, paired
 from kernelwatch.report import markdown
 from kernelwatch.report.runner import disturbance
 from kernelwatch.report.why import WORTH_TELLING, as_text, by_first_cause
 from kernelwatch.report.wording import counted, headline, of_baseline, printable, worst_first
+from kernelwatch.verdict.static import STATIC_METRICS
 
 _MOST_MARKDOWN_ROWS = 300
 _HEAD = (
@@ -111,7 +112,7 @@ def _rows(comparison: Comparison) -> Iterator[list[str]]:
         old, new = before.get(case), after.get(case)
         findings = [each for each in comparison.findings if each.case == case]
         if new is None or new.failure:
-            broken = "REGRESSION: broken workload" if findings else "still broken"
+            broken = f"REGRESSION: {findings[0].summary}" if findings else "still broken"
             yield [case, *[""] * 6, "removed" if new is None else broken]
             continue
         for target in new.targets:
@@ -122,23 +123,27 @@ def _rows(comparison: Comparison) -> Iterator[list[str]]:
                 yield [
                     case,
                     target.arch,
-                    *_statics(was, target),
+                    *_statics(was, target, own),
                     speed,
                     _interval(own),
                     _verdict(was, target, new, own),
                 ]
 
 
-def _statics(old: Target | None, new: Target) -> list[str]:
-    """Of a library, its worst kernel's."""
+def _statics(old: Target | None, new: Target, findings: list[Finding]) -> list[str]:
+    """Of several kernels, those of the one that changed for the worst; or else the worst of all."""
+    groups: list[Sequence[Kernel]] = [each.kernels for each in (old, new) if each and new.kernels]
+    changed = [each.kernel for each in worst_first(findings) if each.metric in STATIC_METRICS][:1]
+    for pair in paired(old.kernels, new.kernels) if old else ():
+        if pair[1].name in changed:
+            groups = [pair[:1], pair[1:]]
     sides = [
         (
-            max(kernel.registers for kernel in target.kernels),
-            max(kernel.spill_bytes for kernel in target.kernels),
-            min(kernel.occupancy.warps_per_sm for kernel in target.kernels),
+            max(kernel.registers for kernel in kernels),
+            max(kernel.spill_bytes for kernel in kernels),
+            min(kernel.occupancy.warps_per_sm for kernel in kernels),
         )
-        for target in (old, new)
-        if target and target.kernels and new.kernels
+        for kernels in filter(None, groups)
     ]
     cells = [" -> ".join(map(str, dict.fromkeys(each))) for each in zip(*sides, strict=True)]
     return cells or ["", "", ""]

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tabulate import tabulate
 
+from kernelwatch.explain.pair import Launched
 from kernelwatch.records import Explanation, Kernel
 from kernelwatch.report.why import as_text
 from kernelwatch.report.wording import counted, printable
 from kernelwatch.sass import classes
 from kernelwatch.sass.mix import LoopMix, Mix
 from kernelwatch.sass.names import short_name
+from kernelwatch.verdict.static import RULES
 
 _MOST_LOOPS = 4
 
@@ -23,13 +26,83 @@ class Inspected(Kernel):
     mix: Mix
     loops: tuple[LoopMix, ...]  # the innermost ones, the weightiest first
     has_main_loop: bool  # the first of them is
+    nvrtc: str | None = None  # the release, if one was asked for
+
+    @classmethod
+    def of(cls, each: Launched, nvrtc: str | None = None) -> "Inspected":
+        return cls(
+            **dict(each.kernel.model_copy(update={"name": each.code.symbol})),
+            display_name=each.name,
+            arch=each.code.arch,
+            threads_per_block=each.threads,
+            fingerprint=each.code.fingerprint[:20],
+            mix=each.code.profile.whole,
+            loops=each.code.profile.loops,
+            has_main_loop=each.code.profile.main_loop is not None,
+            nvrtc=nvrtc,
+        )
+
+    @property
+    def where(self) -> str:
+        return f"{self.display_name} on {self.arch}" + f", NVRTC {self.nvrtc}" * bool(self.nvrtc)
+
+
+class Step(NamedTuple):
+    """From an older file, or from one release of NVRTC to another."""
+
+    older_nvrtc: str | None
+    nvrtc: str | None
+    by_arch: Mapping[str, Sequence[Explanation]]
+
+
+class Inspection(NamedTuple):
+    kernels: Sequence[Inspected]
+    steps: Sequence[Step] | None = None
+
+
+def inspection_json(found: Inspection) -> dict[str, object]:
+    listed = [
+        {"arch": arch, **each.model_dump(exclude={"changes"})}
+        | ({"older_nvrtc": step.older_nvrtc, "nvrtc": step.nvrtc} if step.nvrtc else {})
+        for step in found.steps or ()
+        for arch, explanations in step.by_arch.items()
+        for each in explanations
+    ]
+    return {"kernels": found.kernels, **({"explanations": listed} if found.steps else {})}
+
+
+def inspection_text(found: Inspection, brief: bool) -> str:
+    parts = [kernel_table(found.kernels)]
+    for step in found.steps or ():
+        if step.nvrtc:
+            parts.append(_upgrade(found.kernels, step, brief))
+        else:
+            parts.append(differences_text(step.by_arch))
+    if not found.steps and not brief:
+        parts += map(kernel_details, found.kernels)
+    return "\n\n".join(parts)
+
+
+def _upgrade(kernels: Sequence[Inspected], step: Step, brief: bool) -> str:
+    """What it does to the resources, and then to the code."""
+    older = {(k.display_name, k.arch): k for k in kernels if k.nvrtc == step.older_nvrtc}
+    newer = {(k.display_name, k.arch): k for k in kernels if k.nvrtc == step.nvrtc}
+    pairs = [(older[key], new) for key, new in newer.items() if key in older]
+    lines = []
+    for old, new in pairs:
+        values = ((rule, rule.read(old), rule.read(new)) for rule in RULES)
+        if moved := [rule.summary(was, now) for rule, was, now in values if was != now]:
+            lines.append(f"  {printable(new.display_name)} on {new.arch}: {', '.join(moved)}")
+    title = f"From NVRTC {step.older_nvrtc} to {step.nvrtc}, registers, occupancy or spills change"
+    lines.insert(0, f"{title} in {len(lines) or 'none'} of {counted(len(pairs), 'build')}.")
+    return "\n".join(lines) + f"\n\n{differences_text(step.by_arch)}" * (not brief)
 
 
 def kernel_table(kernels: Sequence[Inspected]) -> str:
     names = {each.name: short_name(each.name, 48) for each in kernels}
     alike = Counter(names.values())
     head = ["kernel", "arch", "registers", "spill st/ld", "stack", "shared", "block", "occupancy"]
-    rows = [
+    rows: list[list[object]] = [
         [
             printable(names[each.name] if alike[names[each.name]] == 1 else each.display_name),
             each.arch,
@@ -42,13 +115,18 @@ def kernel_table(kernels: Sequence[Inspected]) -> str:
         ]
         for each in kernels
     ]
+    if pinned := any(each.nvrtc for each in kernels):
+        head.insert(2, "NVRTC")
+        for row, each in zip(rows, kernels, strict=True):
+            row.insert(2, each.nvrtc)
     notes = []
     for each in kernels:
-        where = f"{each.display_name} on {each.arch}"
+        where = each.where
         notes += [f"{where}: hazard {hazard.code}: {hazard.message}" for hazard in each.hazards]
         told = {hazard.message for hazard in each.hazards}
         notes += [f"{where}: ptxas: {line}" for line in each.advisories if line not in told]
-    return "\n".join([tabulate(rows, head), *map(printable, notes)])
+    table = tabulate(rows, head, disable_numparse=[2] * pinned)
+    return "\n".join([table, *map(printable, notes)])
 
 
 def kernel_details(kernel: Inspected) -> str:
@@ -72,7 +150,7 @@ def kernel_details(kernel: Inspected) -> str:
     if kernel.mix.shared_loads:
         rows.append(["shared loads with an immediate offset", *map(_offset_share, mixes)])
     lines = [
-        f"== {printable(kernel.display_name)} on {kernel.arch}",
+        f"== {printable(kernel.where)}",
         f"Blocks that fit on an SM: {limits}.",
         f"A thread can take {left} at this occupancy."
         if found.blocks_per_sm

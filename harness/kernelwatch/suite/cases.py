@@ -4,9 +4,10 @@ import itertools
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from kernelwatch import yaml_file
 from kernelwatch.errors import InputError
@@ -15,13 +16,41 @@ from kernelwatch.suite.manifest import Manifest, Settings, SizeValue
 
 KERNELS, MANIFESTS, WORKLOAD = layout.KERNELS, layout.MANIFESTS, layout.WORKLOAD
 SOURCE_SUFFIXES = layout.SOURCE_SUFFIXES
+_OF_BLOCKS = ("block", "dynamic_smem")
+_FROM_THE_ROOT = "Give a path from the repository's root, where `build` runs."
+
+
+class MissingPathError(InputError):
+    """A manifest names what the tree has at none of `places`."""
+
+    def __init__(self, cause: str, mend: str, places: list[str]) -> None:
+        super().__init__(cause, mend)
+        self.places = places
+
+
+@dataclass(frozen=True)
+class Command:
+    """A family's own build, which runs in a copy of the tree."""
+
+    script: str
+    outputs: tuple[str, ...]  # patterns
+    inputs: tuple[str, ...] = (".",)
+    variables: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a family says of its kernels' blocks, by parts of their names."""
+
+    threads: Mapping[str, int] = field(default_factory=dict)
+    dynamic_shared_bytes: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Variant:
     """One value of each axis, as what to compile. Paths are relative to the tree."""
 
-    source: str
+    source: str  # empty where the code comes from elsewhere
     entry: str | None
     options: tuple[str, ...] = ()
     include_dirs: tuple[str, ...] = ()
@@ -30,6 +59,8 @@ class Variant:
     launcher: str | None = None  # in place of an entry: a host function, which takes nvcc
     hosted: bool = False  # it takes nvcc for its host code, though nothing will be launched
     known_hazards: frozenset[str] = frozenset()
+    command: Command | None = None
+    nvrtc: str | None = None  # a pinned release
 
     @property
     def needs_nvcc(self) -> bool:
@@ -41,12 +72,13 @@ class Case:
     id: str
     variant: Variant
     arguments: Mapping[str, SizeValue]  # for the workload's launch()
+    declared: Declared = field(default_factory=Declared)  # in place of a workload
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
-    workload: str
+    workload: str  # empty: it is watched for its static metrics alone
     cases: tuple[Case, ...]
 
 
@@ -58,6 +90,10 @@ class Suite:
     @property
     def cases(self) -> list[Case]:
         return [case for family in self.families for case in family.cases]
+
+    @property
+    def launched(self) -> list[Family]:
+        return [family for family in self.families if family.workload]
 
 
 def case_id(family: str, values: Mapping[str, str], size: str) -> str:
@@ -96,11 +132,7 @@ def _read_family(tree: Path, folder: str) -> Family:
     if re.search(r"[,=]", name) or not name.isprintable():
         raise InputError(f"The name of {folder!r} cannot go into a case id.", "Rename the folder.")
     manifest = yaml_file.load(tree / shown, Manifest, shown, "Correct the manifest.")
-    if not (tree / folder / WORKLOAD).is_file():
-        raise InputError(
-            f"{folder}/{WORKLOAD} is missing.",
-            "Add it, with a function launch() that returns a kernelwatch.Launch.",
-        )
+    workload = _workload(tree, shown, manifest)
     cases = []
     axes = sorted(manifest.axes)  # so that reordering the manifest changes no variant
     for choice in itertools.product(*(manifest.axes[axis] for axis in axes)):
@@ -110,31 +142,49 @@ def _read_family(tree: Path, folder: str) -> Family:
             continue
         layers = [manifest.axes[axis][value] for axis, value in values.items()]
         variant = _variant(tree, shown, manifest, layers)
+        declared = Declared(*(_merged([manifest, *layers], key) for key in _OF_BLOCKS))
         for size, numbers in sizes.items():
-            cases.append(Case(case_id(name, values, size), variant, {**numbers, **values}))
+            cases.append(Case(case_id(name, values, size), variant, numbers | values, declared))
     if not cases:
         raise InputError(f"{shown}: exclude leaves no case.", "Narrow its rules.")
-    return Family(name, f"{folder}/{WORKLOAD}", tuple(sorted(cases, key=lambda case: case.id)))
+    return Family(name, workload, tuple(sorted(cases, key=lambda case: case.id)))
+
+
+def _workload(tree: Path, shown: str, manifest: Manifest) -> str:
+    folder = Path(shown).parent
+    workload = f"{folder}/{WORKLOAD}"
+    if not os.path.lexists(tree / workload):
+        names = {path.name.lower(): path.name for path in (tree / folder).glob("*.[pP][yY]")}
+        for near in get_close_matches(WORKLOAD, names, 1, 0.85):
+            cause = f"{folder} has {names[near]}, but no {WORKLOAD}."
+            raise InputError(cause, "Rename it, or move it away.")
+        return ""
+    if manifest.build:
+        raise InputError(
+            f"{shown}: what `build` makes is not launched, so {WORKLOAD} has no use here.",
+            "To time one of its kernels, give that a family of its own, with `source`.",
+        )
+    if manifest.source and not (manifest.entry or manifest.launcher):
+        raise InputError(
+            f"{shown}:1: the key 'entry' is missing (or 'launcher', for a host function)",
+            f"Name what {WORKLOAD} launches.",
+        )
+    for key in filter(manifest.sets, _OF_BLOCKS):
+        cause = f"{shown}: `{key}` is for a family with no workload."
+        raise InputError(cause, f"Give {key}= to the Launch in {WORKLOAD}.")
+    return workload
+
+
+def _merged(layers: list[Settings], key: str) -> dict[str, Any]:
+    return {name: value for layer in layers for name, value in getattr(layer, key).items()}
 
 
 def _variant(tree: Path, shown: str, manifest: Manifest, values: list[Settings]) -> Variant:
     def located(path: str, key: str) -> str:
-        joined = os.path.normpath(Path(shown).parent / path)
-        if key == "source" and not (tree / joined).is_file():
-            problem = "is not a file"
-        elif joined.split("/")[0] == "..":
-            problem = "leads out of the repository"
-        elif key == "include_dirs" and not (tree / joined).is_dir():
-            problem = "is not a folder"
-        else:
-            return joined
-        raise InputError(
-            f"{shown}: {key}: '{path}' {problem}.",
-            "Give a path relative to the family's folder, and commit what it names.",
-        )
+        return _located(tree, shown, path, key)
 
     layers = [manifest, *values]
-    defines = {name: text for layer in layers for name, text in layer.defines.items()}
+    defines = _merged(layers, "defines")
     headers = {pin.partition("==")[0]: pin for layer in layers for pin in layer.headers}
     lists = [value.architectures for value in values if value.architectures]
     archs = tuple(a for a in lists[0] if all(a in each for each in lists)) if lists else None
@@ -144,8 +194,16 @@ def _variant(tree: Path, shown: str, manifest: Manifest, values: list[Settings])
             + " and ".join(f"[{', '.join(each)}]" for each in lists),
             "Widen one of the lists, or `exclude` that pair of values.",
         )
+    command = Command(
+        manifest.build,
+        tuple(_inside(shown, each, "output") for each in manifest.output),
+        tuple(_inside(shown, each, "inputs") for each in manifest.inputs) or (".",),
+        tuple(sorted(_merged(layers, "env").items())),
+    )
+    for path in (each for each in command.inputs if not os.path.lexists(tree / each)):
+        raise InputError(f"{shown}: inputs: '{path}' does not exist.", _FROM_THE_ROOT)
     return Variant(
-        source=located(manifest.source, "source"),
+        source=manifest.source and located(manifest.source, "source"),
         entry=manifest.entry,
         options=(
             *(f"-D{name}={defines[name]}" for name in sorted(defines)),
@@ -160,4 +218,29 @@ def _variant(tree: Path, shown: str, manifest: Manifest, values: list[Settings])
         architectures=archs or manifest.architectures,
         launcher=manifest.launcher,
         known_hazards=frozenset(code for layer in layers for code in layer.known_hazards),
+        command=command if manifest.build else None,
+        nvrtc=next((layer.nvrtc for layer in reversed(layers) if layer.nvrtc), None),
     )
+
+
+def _located(tree: Path, shown: str, path: str, key: str) -> str:
+    """From the family's folder or, failing that, from the repository's root."""
+    is_there = Path.is_file if key == "source" else Path.is_dir
+    places = [os.path.normpath(start / path) for start in (Path(shown).parent, Path())]
+    for place in places:
+        if place.split("/")[0] != ".." and is_there(tree / place):
+            return place
+    problem = "is not a file" if key == "source" else "is not a folder"
+    if places[0].split("/")[0] == "..":
+        problem = "leads out of the repository"
+    raise MissingPathError(
+        f"{shown}: {key}: '{path}' {problem}.",
+        "Give a path from the family's folder or the repository's root, and commit what it names.",
+        places,
+    )
+
+
+def _inside(shown: str, path: str, key: str) -> str:
+    if (plain := os.path.normpath(path)).split("/")[0] in ("", ".."):
+        raise InputError(f"{shown}: {key}: '{path}' leads out of the repository.", _FROM_THE_ROOT)
+    return plain

@@ -72,6 +72,19 @@ def normal_pin(text: str) -> str:
     return f"{canonicalize_name(found[1])}=={Version(found[2])}"
 
 
+def release(text: str) -> str:
+    """Of NVRTC."""
+    if not re.fullmatch(r"1[2-9]\.\d+(\.\d+)?", text):
+        raise ValueError(f"'{text}' is not a release of CUDA 12 or later, such as 12.9 or 12.9.86")
+    return text
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f"'{name}' is not the name of an environment variable")
+    return name
+
+
 def _number_if_one(value: object) -> object:
     if not isinstance(value, str):
         raise ValueError("expected a number or a word")
@@ -93,6 +106,14 @@ Size = Annotated[
     dict[str, Annotated[SizeValue, BeforeValidator(_number_if_one)]],
     BeforeValidator(lambda value: {} if value is None else value),
 ]
+Paths = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMore]
+Number = Annotated[int, BeforeValidator(_number_if_one)]
+ByKernel = BeforeValidator(lambda value: {"": value} if isinstance(value, str) else value)
+# What says where the machine code comes from -> the keys that make no sense beside it.
+_ORIGINS = {
+    "source": ("output", "inputs", "env"),
+    "build": ("entry", "launcher", "nvrtc"),
+}
 
 
 class Settings(Section):
@@ -106,10 +127,17 @@ class Settings(Section):
     headers: Annotated[tuple[Annotated[str, AfterValidator(normal_pin)], ...], OneOrMore] = ()
     known_hazards: Annotated[tuple[HazardCode, ...], OneOrMore] = ()
     architectures: Architectures | None = None
+    env: dict[Annotated[str, AfterValidator(_variable)], str] = {}
+    block: Annotated[dict[str, Annotated[Number, Field(ge=1, le=1024)]], ByKernel] = {}
+    dynamic_smem: Annotated[dict[str, Annotated[Number, Field(ge=0)]], ByKernel] = {}
+    nvrtc: Annotated[str, AfterValidator(release)] | None = None
 
 
 class Manifest(Settings):
-    source: str
+    source: str = ""
+    build: str = ""
+    output: Paths = ()
+    inputs: Paths = ()
     entry: Annotated[str, Field(min_length=1)] | None = None
     launcher: Annotated[str, AfterValidator(_function)] | None = None
     axes: dict[Name, Annotated[dict[Name, Settings], Field(min_length=1)]] = {}
@@ -124,9 +152,23 @@ class Manifest(Settings):
     def _has_one_way_in(self) -> Self:
         if self.entry and self.launcher:
             raise ValueError("give `entry`, a kernel, or `launcher`, a host function, not both")
-        if not self.entry and not self.launcher:
-            raise ValueError("the key 'entry' is missing (or 'launcher', for a host function)")
+        origin, *others = [key for key in _ORIGINS if getattr(self, key)] or [""]
+        if not origin:
+            raise ValueError("the key 'source' is missing (or 'build', for a command)")
+        refused = (*others, *_ORIGINS[origin])
+        for key in refused:
+            if self.sets(key):
+                raise ValueError(f"`{key}` does not go with `{origin}`")
+        if self.build and not self.output:
+            raise ValueError("the key 'output' is missing: the files that `build` makes")
+        if self.launcher and self.sets("nvrtc"):
+            raise ValueError("`nvrtc` does not go with `launcher`, which nvcc compiles")
         return self
+
+    def sets(self, key: str) -> bool:
+        """At the top level, or on any value of an axis."""
+        values = (value for axis in self.axes.values() for value in axis.values())
+        return any(getattr(layer, key, None) for layer in (self, *values))
 
     @field_validator("exclude")
     @classmethod

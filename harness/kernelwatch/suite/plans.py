@@ -1,6 +1,5 @@
 """A family's launches as plain data, got from its workload in a process of its own."""
 
-from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,24 +7,18 @@ from pathlib import Path
 from kernelwatch.child import Child, ChildDiedError, Message
 from kernelwatch.errors import InputError
 from kernelwatch.records import Failure, Geometry, Work, digest
-from kernelwatch.suite.cases import Case, Family, read_suite
+from kernelwatch.suite.cases import Case, Declared, Family, read_suite
+
+__all__ = ["TIME_LIMIT", "Declared", "Plan", "Plans", "checked_plans", "plan_family"]
 
 TIME_LIMIT = 120.0
 _PROCESS = "kernelwatch.suite.plan_process"
 
 
 @dataclass(frozen=True)
-class Declared:
-    """What a workload says of its kernels' blocks, by parts of their names."""
-
-    threads: Mapping[str, int] = field(default_factory=dict)
-    dynamic_shared_bytes: Mapping[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class Plan:
     geometry: Geometry | None  # None: a launcher chooses it
-    work: Work
+    work: Work | None  # None: there is no workload, and nothing is launched
     argument_widths: tuple[int, ...]
     fingerprint: str  # of the launch, and of the workload with its imports and data files
     declared: Declared = field(default_factory=Declared)
@@ -55,6 +48,8 @@ def _ask(child: Child, request: Message, time_limit: float) -> Message:
 def plan_family(
     tree: Path, family: Family, time_limit: float = TIME_LIMIT, twice: bool = True
 ) -> Plans:
+    if not family.workload:
+        return Plans({case.id: _unlaunched(case.declared) for case in family.cases}, ())
     arguments = {case.id: dict(case.arguments) for case in family.cases}
     launcher = any(case.variant.launcher for case in family.cases)
     request = {"workload": family.workload, "cases": arguments, "launcher": launcher}
@@ -95,6 +90,10 @@ def checked_plans(tree: Path) -> list[tuple[Case, Plan]]:
                 raise InputError(f"{plan.message} (for {case.id})", "Correct the workload.")
             checked.append((case, plan))
     return checked
+
+
+def _unlaunched(declared: Declared) -> Plan:
+    return Plan(None, None, (), digest(declared.threads, declared.dynamic_shared_bytes), declared)
 
 
 def _plan(described: Message, workload: object) -> Plan | Failure:

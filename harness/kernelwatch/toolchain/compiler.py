@@ -5,9 +5,8 @@ import json
 import re
 import signal
 import subprocess
-import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,14 +18,17 @@ from kernelwatch.records import Failure, digest
 from kernelwatch.suite.cases import Variant
 from kernelwatch.toolchain.headers import HeaderLibraries
 from kernelwatch.toolchain.includes import Includes, Scanner
-from kernelwatch.toolchain.locate import INSTALL, Installation
+from kernelwatch.toolchain.locate import Installation
 from kernelwatch.toolchain.nvcc import GLUE, NoNvccError, Nvcc, find_nvcc
+from kernelwatch.toolchain.nvrtc import Nvrtc, pinned
+from kernelwatch.toolchain.wheels import BadPinError, Wheels
 
 TIME_LIMIT = 600
-_SCRIPT = Path(__file__).with_name("nvrtc_process.py")
 _STANDARD_HEADERS = Path(__file__).with_name("include")
 _PROBE = "__global__ void k() {}\nvoid probe(cudaStream_t stream) { k<<<1, 1, 0, stream>>>(); }\n"
 _INTERRUPTIONS = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
+_ABOUT_HOST_CODE = re.compile(r'open source file|__host__|"cuda[A-Z]\w+"|"std"|<<<|kernel launch')
+_ENTRY_FILE = "kernelwatch_entry.cu"
 
 
 @dataclass(frozen=True)
@@ -46,30 +48,24 @@ class Job:
     variant: Variant
     options: tuple[str, ...]
     includes: Includes
+    nvrtc: Nvrtc | None = None  # in place of the installed one
 
 
 class Compiler:
     def __init__(self, installation: Installation, cache: Path, wheels: Path | None = None) -> None:
-        self._installation = installation
+        self.cache = cache
         self._binaries = cache / "binaries"
         self._headers = cache / "headers"
         self._libraries = HeaderLibraries(self._headers, wheels)
+        self._wheels = Wheels(cache / "nvrtc", wheels)
         self._scanner = Scanner()
-        done = self._call({}, Path.cwd())
-        found = re.search(r"release [\d.]+, V([\d.]+)", done.stdout)
-        if not found:
-            reason = done.stderr.strip().rpartition("\n")[2]
-            raise MachineError(f"{installation.nvrtc} does not work: {reason}", INSTALL)
-        self.architectures: list[int] = json.loads(done.stdout)["archs"]
-        self.versions = {
-            "nvrtc": found[1],
-            "cudart": self._macro("cuda_runtime_api.h", "CUDART_VERSION"),
-            "cccl": self._macro("cuda/std/__cccl/version.h", "CCCL_VERSION"),
-        }
-        self._nvrtc_versions = dict(self.versions)
+        self._nvrtc = Nvrtc(installation)
+        self._pinned: dict[str, Nvrtc] = {}
+        self.architectures = self._nvrtc.architectures
+        self.versions = dict(self._nvrtc.versions)
         self._nvcc: Nvcc | NoNvccError
         try:
-            self._nvcc = find_nvcc(int(found[1].partition(".")[0]))
+            self._nvcc = find_nvcc(self._nvrtc.release[0])
             self.versions |= self._nvcc.versions
         except NoNvccError as error:
             self._nvcc = error
@@ -87,22 +83,27 @@ class Compiler:
             return f"nvcc does not work here: {binary.message.splitlines()[0]}"
         return None
 
-    def _macro(self, header: str, name: str) -> str:
-        for folder in self._installation.include_dirs:
-            if (folder / header).exists() and (
-                found := re.search(
-                    rf"define {name}\s+(\d+)".encode(), (folder / header).read_bytes()
-                )
-            ):
-                return found[1].decode()
-        return "unknown"
+    def release(self, release: str) -> Nvrtc:
+        """A pinned NVRTC. Raises BadPinError if there is none."""
+        if release not in self._pinned:
+            try:
+                self._pinned[release] = pinned(release, self._wheels, self._libraries)
+            except BadPinError as error:
+                error.key = "nvrtc"
+                raise
+        return self._pinned[release]
+
+    def _folders(self, variant: Variant) -> list[str | Path]:
+        pins = (folder for pin in variant.headers for folder in self._libraries.include_dirs(pin))
+        return [*variant.include_dirs, *pins]
+
+    def flags_for_a_build(self, variant: Variant) -> list[str]:
+        return [*variant.options, *(f"-I{folder}" for folder in self._folders(variant))]
 
     def prepare(self, tree: Path, variant: Variant) -> Job:
-        """Raises BadPinError if a header library does not exist."""
-        folders: list[str | Path] = [
-            *variant.include_dirs,
-            *(folder for pin in variant.headers for folder in self._libraries.include_dirs(pin)),
-        ]
+        """Raises BadPinError if a header library or a release does not exist."""
+        folders = self._folders(variant)
+        nvrtc = self.release(variant.nvrtc) if variant.nvrtc else self._nvrtc
         # Line information leaves the machine code as it is, and gives diffs and crashes a place.
         options = ["--ptxas-options=-v"]
         for pattern, default in (
@@ -118,14 +119,14 @@ class Compiler:
                 f"-Xcompiler=-ffile-prefix-map={self._headers}=headers",
             ]
         else:
-            folders += [*self._installation.include_dirs, _STANDARD_HEADERS]
+            folders += [*nvrtc.installation.include_dirs, _STANDARD_HEADERS]
             options.append("-default-device")
-            if tuple(map(int, self.versions["nvrtc"].split("."))) >= (12, 9):
+            if nvrtc.release >= (12, 9):
                 options.append("--no-cache")  # a hit in the driver's cache has no ptxas report
         options += [*variant.options, *(f"-I{folder}" for folder in folders)]
         search = [tree / folder for folder in folders]
         includes = self._scanner.scan(tree, variant.source, search, variant.options)
-        return Job(tree, variant, tuple(options), includes)
+        return Job(tree, variant, tuple(options), includes, nvrtc)
 
     def is_cached(self, job: Job, arch: str) -> bool:
         return self._cached(self._cubin(job, arch)) is not None
@@ -139,9 +140,26 @@ class Compiler:
             return Binary(cubin, answer["symbol"], answer["log"], answer["tree"], library)
         return Failure(kind="compile", message=_errors(answer["log"], job.variant))
 
+    def compile_with_host_code(self, job: Job, arch: str) -> Binary | Failure:
+        """As `compile`, and then by nvcc if NVRTC, which takes device code only, refuses."""
+        variant, binary = job.variant, self.compile(job, arch)
+        if isinstance(binary, Binary) or variant.needs_nvcc:
+            return binary
+        about_host_code = _ABOUT_HOST_CODE.search(binary.message)
+        if variant.entry and not about_host_code:
+            return binary
+        why = "a pinned NVRTC has no nvcc beside it" if variant.nvrtc else self.why_no_launchers
+        if why:
+            note = f"\nNVRTC takes device code only, and for host code {why}."
+            return Failure(kind="compile", message=binary.message + note * bool(about_host_code))
+        options = (*variant.options, "--expt-relaxed-constexpr")
+        hosted = self.prepare(job.tree, replace(variant, options=options, hosted=True))
+        by_nvcc = self.compile(hosted, arch)
+        return by_nvcc if about_host_code or isinstance(by_nvcc, Binary) else binary
+
     def _cubin(self, job: Job, arch: str) -> Path:
         variant = job.variant
-        tools: object = self._nvrtc_versions
+        tools: object = (job.nvrtc or self._nvrtc).versions
         if variant.needs_nvcc:
             tools = [self.versions, hashlib.sha256(GLUE.read_bytes()).hexdigest()]
         key = digest(tools, variant.source, variant.entry, job.options, job.includes.digest, arch)
@@ -178,11 +196,14 @@ class Compiler:
     def _by_nvcc(self, job: Job, arch: str, scratch: Path) -> dict[str, Any]:
         if isinstance(self._nvcc, NoNvccError):
             return {"ok": False, "log": str(self._nvcc), "lasting": False}
-        linked = bool(job.variant.launcher)
-        ok, log = self._nvcc.build(job.tree, arch, job.options, linked, scratch, TIME_LIMIT)
+        linked, main = bool(job.variant.launcher), GLUE
+        if entry := job.variant.entry:  # so that a template is instantiated
+            main = scratch / _ENTRY_FILE
+            main.write_text(f"void const* kernelwatch_entry = (void const*)({entry});\n", "utf-8")
+        ok, log = self._nvcc.build(job.tree, arch, job.options, linked, scratch, TIME_LIMIT, main)
         # A system header or library that is missing today may be installed tomorrow.
         lasting = not re.search(r"No such file|cannot find|undefined reference", log)
-        log = log.replace(f'"{GLUE}"', f'"{job.variant.source}"').replace(f"{GLUE.parent}/", "")
+        log = log.replace(f'"{main}"', f'"{job.variant.source}"').replace(f"{main.parent}/", "")
         return {"ok": ok, "log": log, "symbol": None, "lasting": lasting}
 
     def _by_nvrtc(self, job: Job, arch: str, scratch: Path) -> dict[str, Any]:
@@ -192,7 +213,7 @@ class Compiler:
             "options": [f"-arch={arch}", *job.options],
             "output": str(scratch / "kernel.cubin"),
         }
-        done = self._call(request, job.tree)
+        done = (job.nvrtc or self._nvrtc).call(request, job.tree, TIME_LIMIT)
         ending = child.describe_exit(done.returncode)
         if done.returncode > 0 or done.returncode in _INTERRUPTIONS:
             raise MachineError(
@@ -204,31 +225,24 @@ class Compiler:
         answer: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
         return answer
 
-    def _call(self, request: dict[str, Any], folder: Path) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            [sys.executable, "-I", "-S", _SCRIPT],
-            input=json.dumps({"library": str(self._installation.nvrtc), **request}),
-            cwd=folder,
-            env=child.environment() | {"CUDA_CACHE_DISABLE": "1"},
-            capture_output=True,
-            text=True,
-            timeout=TIME_LIMIT,
-            check=False,
-        )
 
-
-def _errors(log: str, variant: Variant) -> str:
-    """The log from its first error on, cut to a length that a person reads."""
+def from_first_error(log: str, mark: str = "error|fatal") -> list[str]:
+    """Cut to a length that a person reads."""
     lines = [
         re.sub(r"^(\./)+", "", line).rstrip()[:300] for line in log.splitlines() if line.strip()
     ]
-    first = next((i for i, line in enumerate(lines) if re.search(r"error|fatal", line)), 0)
-    if lines and lines[first].startswith("__nv_name_map"):
+    first = next((at for at, line in enumerate(lines) if re.search(mark, line)), 0)
+    return lines[first : first + 12]
+
+
+def _errors(log: str, variant: Variant) -> str:
+    lines = from_first_error(log)
+    if lines and lines[0].startswith(("__nv_name_map", _ENTRY_FILE)):
         return f"{variant.source}: the entry '{variant.entry}' is not a __global__ function here"
-    if lines and lines[first].startswith(GLUE.name):
-        wrong = re.search(r'static assertion failed with "(.*)"', lines[first])
+    if lines and lines[0].startswith(GLUE.name):
+        wrong = re.search(r'static assertion failed with "(.*)"', lines[0])
         why = wrong[1] if wrong else "the launcher must be one host function, with no overloads"
-        if "global scope has no" in lines[first]:
+        if "global scope has no" in lines[0]:
             why = "there is no such function at global scope"
         return f"{variant.source}: '{variant.launcher}': {why}"
-    return "\n".join(lines[first : first + 12]) or "the compiler gave no machine code"
+    return "\n".join(lines) or "the compiler gave no machine code"

@@ -44,6 +44,7 @@ class Nvcc:
         linked: bool,
         into: Path,
         seconds: float,
+        main: Path = GLUE,
     ) -> tuple[bool, str]:
         """Did it work, and the log. It leaves kernel.o, .cubin and, if linked, .so in `into`."""
         home = self.program.parent.parent
@@ -57,11 +58,13 @@ class Nvcc:
         link = [f"-L{home / 'lib'}", f"-Xlinker=--version-script={into / 'exports'},--no-undefined"]
         log = ""
         steps = (
-            ["-c", str(GLUE), "-o", str(into / "kernel.o")],
+            ["-c", str(main), "-o", str(into / "kernel.o")],
             ["-shared", *link, str(into / "kernel.o"), "-o", str(into / "kernel.so")],
         )
+        variables = {k: v for k, v in child.environment().items() if k not in _UNSEEN_FLAGS}
+        variables |= {"TMPDIR": str(into), "LC_ALL": "C"}
         for step in steps[: 1 + linked]:
-            status, said = _run([*common, *step], tree, into, seconds)
+            status, said = run_with_children([*common, *step], tree, variables, seconds)
             if status < 0 or (status and _MACHINE_FAULT.search(said)):
                 raise MachineError(
                     f"nvcc ended with {child.describe_exit(status)}. {said.strip()[-300:]}",
@@ -79,13 +82,14 @@ class Nvcc:
         return True, log
 
 
-def _run(command: list[str], folder: Path, scratch: Path, seconds: float) -> tuple[int, str]:
-    """Raises TimeoutExpired. nvcc only drives other programs, so all of them are stopped."""
-    variables = {k: v for k, v in child.environment().items() if k not in _UNSEEN_FLAGS}
+def run_with_children(
+    command: list[str], folder: Path, variables: dict[str, str], seconds: float
+) -> tuple[int, str]:
+    """Raises TimeoutExpired. nvcc and make only drive other programs, so all are stopped."""
     with subprocess.Popen(
         command,
         cwd=folder,
-        env=variables | {"TMPDIR": str(scratch), "LC_ALL": "C"},
+        env=variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -111,7 +115,7 @@ def _kill_tree(pid: int) -> None:
         os.kill(pid, signal.SIGKILL)
 
 
-def _banner(program: str | Path) -> str:
+def banner(program: str | Path) -> str:
     try:
         return subprocess.check_output(
             [program, "--version"], env=child.environment(), text=True, errors="replace", timeout=60
@@ -123,13 +127,13 @@ def _banner(program: str | Path) -> str:
 def find_nvcc(major: int) -> Nvcc:
     """The nvcc of the CUDA release that NVRTC is from, which is the one that suits the driver."""
     for program in candidates("nvcc"):
-        if release := re.search(rf"release {major}\.\d+, V([\d.]+)", _banner(program)):
+        if release := re.search(rf"release {major}\.\d+, V([\d.]+)", banner(program)):
             break
     else:
         raise NoNvccError(f"it needs the nvcc of CUDA {major}, which was not found")
     wanted = os.environ.get("NVCC_CCBIN") or "g++"
     host = shutil.which(f"{wanted}/g++" if Path(wanted).is_dir() else wanted)
-    if not host or not (version := re.search(r"\d+\.\d+\.\d+(?!\S)", _banner(host))):
+    if not host or not (version := re.search(r"\d+\.\d+\.\d+(?!\S)", banner(host))):
         raise NoNvccError(f"nvcc needs a host compiler, and {wanted} was not found")
     versions = {"nvcc": release[1], "host": f"{Path(host).name} {version[0]}"}
     return Nvcc(program.resolve(), host, versions)

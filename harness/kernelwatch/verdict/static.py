@@ -19,6 +19,9 @@ class Rule:
     threshold: Callable[[Thresholds], int]
     lower_is_better: bool = True
 
+    def summary(self, before: int, after: int) -> str:
+        return f"{self.metric} {before} -> {after}" + f" {self.unit}" * (self.unit != self.metric)
+
 
 RULES = (
     Rule(
@@ -72,7 +75,6 @@ def _finding(
     regression = rule.harm(before, after) >= limit and not change.is_new_level
     fix = _recovery(new, lambda kernel: rule.harm(before, rule.read(kernel)) < limit, later)
     several = len(change.after.target.kernels) > 1
-    unit = "" if rule.unit == rule.metric else f" {rule.unit}"
     return Finding(
         key=finding_key(change.case, rule.metric + new.name * several, *change.fingerprints),
         case=change.case,
@@ -87,7 +89,7 @@ def _finding(
         after=after,
         verdict="new-level" if change.is_new_level else verdict,
         regression=regression,
-        summary=f"{rule.metric} {before} -> {after}{unit}" + f" in {new.name}" * several,
+        summary=rule.summary(before, after) + f" in {new.name}" * several,
         detail=_what_occupancy_did(old, new),
         resolved_by=fix if regression else None,
     )

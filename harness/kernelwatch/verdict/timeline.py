@@ -107,7 +107,7 @@ class Timeline:
             sound = (
                 target and target.fingerprint and (self.passes(target) or not self.failure(target))
             )
-            return [target] if target and sound else []
+            return [target] if target and sound and measurement.work else []
 
         return self._series(timed)
 

@@ -1,0 +1,107 @@
+"""Parts of wheels, fetched once and unpacked into the cache. None of their code is installed."""
+
+import logging
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.requirements import Requirement
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from kernelwatch import child
+from kernelwatch.errors import MachineError
+
+log = logging.getLogger(__name__)
+
+
+class BadPinError(Exception):
+    """The manifest's fault, unlike an index that cannot be reached."""
+
+    key = "headers"  # of the manifest
+
+
+class Wheels:
+    def __init__(self, cache: Path, local: Path | None) -> None:
+        """`local` is a folder of wheels, which is searched before the index."""
+        self._cache, self._local = cache, local
+        self._refused: dict[str, BadPinError] = {}
+
+    def unpacked(self, pin: str, take: Callable[[zipfile.ZipFile, Path], None]) -> Path:
+        """A folder that `take` has filled from the wheel. It may raise BadPinError."""
+        folder = self._cache / re.sub(r"[<=>,*]+", "-", pin)
+        if pin in self._refused:
+            raise self._refused[pin]
+        if not folder.is_dir():
+            self._cache.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{folder}.lock"):
+                try:
+                    if not folder.is_dir():
+                        self._unpack(pin, take, folder)
+                except BadPinError as error:
+                    self._refused[pin] = error
+                    raise
+        return folder
+
+    def _unpack(self, pin: str, take: Callable[[zipfile.ZipFile, Path], None], to: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=self._cache) as scratch:
+            wheel = self._local_wheel(pin) or _download(pin, Path(scratch))
+            draft = Path(scratch, "unpacked")
+            try:
+                with zipfile.ZipFile(wheel) as archive:
+                    take(archive, draft)
+            except zipfile.BadZipFile:
+                raise MachineError(f"{wheel} is damaged.", "Download it again.") from None
+            shutil.move(draft, to)
+
+    def _local_wheel(self, pin: str) -> Path | None:
+        wanted, fitting = Requirement(pin), []
+        for wheel in self._local.glob("*.whl") if self._local else ():
+            try:
+                name, version, *_ = parse_wheel_filename(wheel.name)
+            except InvalidWheelFilename:
+                continue
+            if name == wanted.name and wanted.specifier.contains(version, prereleases=True):
+                fitting.append((version, wheel))
+        return max(fitting)[1] if fitting else None
+
+
+def _pip(*args: str) -> subprocess.CompletedProcess[str]:
+    """-P keeps a commit's pip.py out. Of the secrets, pip needs its own, for a private index."""
+    command = [sys.executable, "-P", "-m", "pip", *args, "--disable-pip-version-check"]
+    own = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+    return subprocess.run(
+        [*command, "--retries=2"],
+        env=child.environment() | own,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def _download(pin: str, into: Path) -> Path:
+    log.info("Fetching %s", pin)
+    # Wheels only, so that fetching runs none of the package's code.
+    done = _pip("download", "--no-deps", "--only-binary=:all:", f"--dest={into}", pin)
+    for wheel in into.glob("*.whl"):
+        return wheel
+    # pip words an unreachable index and a wrong pin alike; a package that must exist tells.
+    if (
+        "No matching distribution" in done.stderr
+        and not _pip("index", "versions", "pip").returncode
+    ):
+        raise BadPinError(f"the package index has no wheel for {pin}")
+    last_words = done.stderr.strip().rpartition("\n")[2]
+    raise MachineError(
+        f"{pin} could not be fetched: {last_words}",
+        f"Restore pip's access to an index, or run `pip download --no-deps {shlex.quote(pin)}` "
+        "elsewhere and set KERNELWATCH_WHEELS to the folder that holds the wheel.",
+    )
