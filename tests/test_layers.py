@@ -17,7 +17,8 @@ ORDER = [
         "git",
         "yaml_file",
     ],
-    *["config", "project", "suite", "toolchain", "sass", "explain", "gpu", "history", "verdict"],
+    *["config", "project", "frameworks"],
+    *["suite", "toolchain", "sass", "explain", "gpu", "history", "verdict"],
     *["report", "tracker", "pipeline", "cli", "asv_plugin"],
 ]
 
@@ -39,6 +40,6 @@ def test_a_package_imports_only_from_those_before_it():
     assert [pair for pair in ours if ORDER.index(pair[1]) > ORDER.index(pair[0])] == []
 
 
-def test_cupy_and_asv_each_have_one_importer():
-    assert {layer for layer, name in imports() if name[0] == "cupy"} == {"gpu"}
+def test_cupy_and_asv_keep_to_their_layers():
+    assert {layer for layer, name in imports() if name[0] == "cupy"} == {"gpu", "frameworks"}
     assert {layer for layer, name in imports() if name[0].startswith("asv")} == {"history"}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernelwatch.explain.pair import Launched
-from kernelwatch.records import Cause, Explanation
+from kernelwatch.records import Cause, Explanation, Geometry
 from kernelwatch.suite.cases import Variant
 from kernelwatch.suite.plans import Plan
 
@@ -17,6 +17,7 @@ class Built:
     plan: Plan
     kernels: tuple[Launched, ...]
     host_fingerprint: str | None = None
+    launches: tuple[Geometry | None, ...] = ()  # of a `call`
 
 
 def around(before: Built, after: Built) -> Explanation:
@@ -24,23 +25,29 @@ def around(before: Built, after: Built) -> Explanation:
 
 
 def _launch(before: Built, after: Built) -> Iterator[Cause]:
-    old, new = before.plan.geometry, after.plan.geometry
+    shapes = [side.launches or (side.plan.geometry,) for side in (before, after)]
+    codes = [[each.code.fingerprint for each in side.kernels] for side in (before, after)]
+    pairs = zip(*shapes, strict=False)
     changes = [
         f"{part} {_extent(getattr(old, part))} -> {_extent(getattr(new, part))}"
+        for old, new in pairs
         for part in ("grid", "block", "cluster")
         if old and new and getattr(old, part) != getattr(new, part)
     ]
+    if 0 < len(before.launches) != len(after.launches) > 0:
+        changes = [f"{len(before.launches)} -> {len(after.launches)} launches"]
     if changes:
-        yield Cause(kind="launch", text=f"the launch changed: {', '.join(changes)}")
+        shown = ", ".join(list(dict.fromkeys(changes))[:6])
+        yield Cause(kind="launch", text=f"the launch changed: {shown}")
     if before.host_fingerprint != after.host_fingerprint:
         yield Cause(kind="launcher", text="the launcher's compiled host code differs")
     if before.plan.work != after.plan.work:
         yield Cause(kind="inputs", text="the workload's buffers, scalars or declared work changed")
-    elif old == new and before.plan.fingerprint != after.plan.fingerprint:
+    elif shapes[0] == shapes[1] and before.plan.fingerprint != after.plan.fingerprint:
         what = "the workload" if after.plan.work else "the declared block or shared memory"
-        yield Cause(kind="workload", text=f"{what} changed")
-    codes = ([each.code.fingerprint for each in side.kernels] for side in (before, after))
-    if next(codes) == next(codes):
+        if not after.launches or codes[0] == codes[1]:  # kernels in Python are part of it
+            yield Cause(kind="workload", text=f"{what} changed")
+    if codes[0] == codes[1]:
         yield Cause(kind="same-code", text="the machine code is unchanged")
 
 

@@ -13,6 +13,14 @@ class LauncherError(Exception):
     """The launcher, or a CUDA call in it, failed."""
 
 
+class CallError(Exception):
+    """The Python of a workload's `call` failed. The text says where."""
+
+
+class OtherCodeError(Exception):
+    """What a `call` would run is not what was analysed."""
+
+
 @cache
 def _opened(library: Path, copy: int) -> ctypes.CDLL:
     """The loader maps a file only once, and a library that holds kernels cannot be closed."""

@@ -30,7 +30,7 @@ class Players:
         self._retired: deque[Launchable] = deque(maxlen=_KEPT_LOADS)  # they keep their places taken
 
     def load(self, order: Sequence[int], patient: bool = False) -> None:
-        """A library stays where it is, so there only the control shows what its place does."""
+        """A library or a call stays where it is, so only the control shows what its place does."""
         for index in order:
             try:
                 self._load(index, patient)
@@ -43,7 +43,7 @@ class Players:
     def _load(self, index: int, patient: bool) -> None:
         self._announce(FIRST_CALL_LIMIT)
         side = self._sides[index]
-        kernel = LoadedLibrary(Path(side["library"]), index) if side["library"] else _kernel(side)
+        kernel = _launchable(side, index)
         # A launcher's first call loads its kernels and its libraries.
         self.seat(index, kernel, FIRST_CALL_LIMIT if kernel.runs_host_code or patient else 0)
 
@@ -65,6 +65,14 @@ class Players:
     def registers(self, side: int) -> int:
         """The driver's count: for a library, of its largest kernel."""
         return _kernel(self._sides[side]).registers
+
+
+def _launchable(side: Message, index: int) -> Launchable:
+    if side.get("call"):
+        from kernelwatch.gpu.calls import load_call
+
+        return load_call(side["call"], index)
+    return LoadedLibrary(Path(side["library"]), index) if side["library"] else _kernel(side)
 
 
 def _kernel(side: Message) -> LoadedKernel:

@@ -28,6 +28,18 @@ _GRACE = 1.0  # on each step, for the flushes and a busy host
 
 
 @dataclass(frozen=True)
+class Call:
+    """The `call` of one case at one commit."""
+
+    python: Message  # its framework, and the folders that it imports from
+    tree: str  # a copy of the commit's files that it needs
+    workload: str
+    arguments: Mapping[str, object]
+    arch: str
+    codes: tuple[tuple[str, str], ...] = ()  # the symbol and fingerprint of each of its kernels
+
+
+@dataclass(frozen=True)
 class Side:
     """A binary and how it is launched."""
 
@@ -36,6 +48,7 @@ class Side:
     geometry: Geometry | None  # None where the launcher in `library` chooses
     library: Path | None = None
     shared_bytes: int | None = None  # of a block, where that is known for sure
+    call: Call | None = None  # it launches in place of `symbol`
 
 
 def described(side: Side) -> Message:
@@ -45,6 +58,7 @@ def described(side: Side) -> Message:
         "symbol": side.symbol,
         "geometry": side.geometry and side.geometry.model_dump(),
         "library": side.library and str(side.library),
+        "call": side.call and asdict(side.call),
     }
 
 
@@ -71,11 +85,13 @@ class Supervisor:
         workload: str,
         worker: str = WORKER,
         standby: Standby | None = None,
+        python: Message | None = None,
     ) -> None:
         lock = LOCKS / f"kernelwatch-gpu-{gpu_uuid}.lock"
         self._setup = {"lock": str(lock), "gate": str(gate), "uuid": gpu_uuid}
         self._setup["tree"], self._standby = str(tree.absolute()), standby
         self._tree, self._workload, self._module = tree, workload, worker
+        self._python = python
         self._child: Child | None = None
         self._preparing = False
 
@@ -127,7 +143,8 @@ class Supervisor:
 
     def _request(self, arguments: Mapping[str, object], sides: list[Side]) -> Message:
         sides_as_data = list(map(described, sides))
-        return {"workload": self._workload, "arguments": dict(arguments), "sides": sides_as_data}
+        about = {"workload": self._workload, "python": self._python}
+        return about | {"arguments": dict(arguments), "sides": sides_as_data}
 
     def _run(self, request: Message) -> list[Outcome]:
         if self._child and self._preparing:

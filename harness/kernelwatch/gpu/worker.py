@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from kernelwatch.child import Message, connect
+from kernelwatch.frameworks.imports import Imports
 from kernelwatch.gpu.check import WrongResultError
 from kernelwatch.gpu.driver import wake_driver
 from kernelwatch.gpu.health import Watch
-from kernelwatch.gpu.library import LauncherError
+from kernelwatch.gpu.library import CallError, LauncherError, OtherCodeError
 from kernelwatch.gpu.nvml import Monitor
 from kernelwatch.gpu.rematch import play
 from kernelwatch.gpu.sampling import BASELINE_ROUNDS, play_rounds, take_samples
@@ -39,6 +40,7 @@ class Worker:
         self._monitor = Monitor(gpu_uuid)
         self._send = send
         self._workload: Workload | None = None
+        self._imports: Imports | None = None
         self._last: tuple[str, Arguments] | None = None
         self._just_timed: tuple[Arguments, Message] | None = None
 
@@ -49,10 +51,18 @@ class Worker:
 
         of_cuda = (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError, LauncherError)
         try:
-            return self._run(request)
+            if (python := request.get("python")) and not self._imports:
+                from kernelwatch.gpu.calls import adapter_of
+
+                adapter_of(python["framework"])  # before the workload imports it
+                self._imports = Imports(Path.cwd(), python["imports"])
+            with self._imports or contextlib.nullcontext():
+                return self._run(request)
+        except OtherCodeError as error:
+            return {"skipped": str(error)}
         except WrongResultError as error:
             return {"kind": "wrong", "message": str(error)}
-        except LauncherWaitedError as error:
+        except (LauncherWaitedError, CallError) as error:
             return {"kind": "workload", "message": str(error)}
         except BaseException as error:
             crashed = isinstance(error, of_cuda)

@@ -4,17 +4,20 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelwatch import architectures
 from kernelwatch.explain.cases import Built
 from kernelwatch.gpu.supervisor import Side
+from kernelwatch.pipeline.calling import from_calls
 from kernelwatch.pipeline.fitting import fit
 from kernelwatch.pipeline.making import Made, from_command, from_sources, looked_at, prepare
+from kernelwatch.pipeline.obstacles import obstacle
 from kernelwatch.records import Failure, Measurement, Target
 from kernelwatch.suite.cases import KERNELS, Case, Family, Suite, Variant, read_suite
 from kernelwatch.suite.plans import Plan, Plans, plan_family
+from kernelwatch.toolchain.captures import Bundle, needs
 from kernelwatch.toolchain.compiler import Compiler, Job
 
 
@@ -68,21 +71,25 @@ def build(
         jobs = {v: prepare(compiler, tree, v) for v in archs if v.source and v not in made}
         made |= from_sources(pool, compiler, jobs, archs)
         plans |= {name: future.result() for name, future in planning.items()}
+        paths = {path for each in plans.values() for path in each.reads}
+        called: dict[str, Made] = {}  # by case
+        for family in (each for each in suite.families if each.python):
+            own = plans[family.name]
+            sound = (c for c in family.cases if isinstance(own.cases[c.id], Plan))
+            if cases := tuple(case for case in sound if case.variant not in made):
+                paths |= (needed := needs(tree, own))
+                bundle = Bundle(compiler, tree, family, needed)
+                called |= from_calls(pool, bundle, replace(family, cases=cases), archs)
     for variant in (each for each in archs if each.command):  # one at a time: each takes every core
         made[variant] = from_command(compiler, tree, variant, archs[variant])
-    paths = {path for each in plans.values() for path in each.reads}
     paths.update(path for v in archs for path in looked_at(v, jobs.get(v)))
     result = Build(suite, {}, {}, _inputs(tree, paths), plans=plans)
     for family in suite.families:
         for case in family.cases:
             plan = plans[family.name].cases[case.id]
-            result.measurements[case.id] = _measured(result, case, plan, made[case.variant])
+            code = called.get(case.id) or made.get(case.variant, {})
+            result.measurements[case.id] = _measured(result, case, plan, code)
     return result
-
-
-def obstacle(compiler: Compiler, variant: Variant) -> str | None:
-    """Why this machine cannot build it."""
-    return compiler.why_no_launchers if variant.launcher else None
 
 
 def _measured(result: Build, case: Case, plan: Plan | Failure, made: Made) -> Measurement:
@@ -130,7 +137,7 @@ def inputs_of(
             plans, own = future.result(), {case.variant for case in family.cases}
             if plans.sound and all(may_compile(jobs[v]) for v in own if v.source):
                 paths = {path for v in own for path in looked_at(v, jobs.get(v))}
-                found[family.name] = [f"{KERNELS}/{family.name}", *paths, *plans.reads]
+                found[family.name] = [f"{KERNELS}/{family.name}", *paths, *needs(tree, plans)]
     return found
 
 

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelwatch.explain.cases import Built
 from kernelwatch.explain.pair import Launched
-from kernelwatch.gpu.supervisor import Side
+from kernelwatch.gpu.supervisor import Call, Side
 from kernelwatch.records import Failure, Kernel, digest
 from kernelwatch.sass.host import Host
 from kernelwatch.sass.names import demangled, short_name
 from kernelwatch.sass.resources import Code
 from kernelwatch.suite.cases import Variant
 from kernelwatch.suite.plans import Plan
+from kernelwatch.toolchain.captures import Captured
 from kernelwatch.toolchain.compiler import Binary
 
 DEFAULT_BLOCK = 256  # where neither the workload nor launch bounds say
@@ -24,6 +25,8 @@ class Compiled:
     codes: tuple[Code, ...]  # the entry's, or those of all a library's kernels
     host: Host | None = None
     homes: tuple[Binary, ...] = ()  # of each code, where they lie in several
+    call: Call | None = None  # in place of an entry
+    launches: tuple[tuple[Code, Captured], ...] = ()  # that the call makes, in order
 
     @classmethod
     def gathered(cls, found: Iterable[tuple[Code, Binary]]) -> "Compiled":
@@ -31,6 +34,16 @@ class Compiled:
         distinct = {(short_name(c.symbol, 10_000), c.fingerprint): (c, b) for c, b in found}
         codes, homes = zip(*(distinct[key] for key in sorted(distinct)), strict=True)
         return cls(homes[0], codes, homes=homes)
+
+    @classmethod
+    def launched(cls, launches: Sequence[tuple[Code, Captured]], call: Call) -> "Compiled":
+        whole = cls.gathered((code, each.binary) for code, each in launches)
+        codes = tuple((code.symbol, code.fingerprint) for code in whole.codes)
+        return replace(whole, call=replace(call, codes=codes), launches=tuple(launches))
+
+    def first_launch(self, code: Code) -> Captured | None:
+        own = (each for other, each in self.launches if other.fingerprint == code.fingerprint)
+        return next(own, None)
 
 
 @dataclass(frozen=True)
@@ -50,12 +63,13 @@ class Fitted:
         return tuple(marked(each.kernel) for each in self.built.kernels)
 
 
-def readable_names(codes: Sequence[Code]) -> list[str]:
+def readable_names(codes: Sequence[Code], given: Mapping[str, str] | None = None) -> list[str]:
     """Short, and numbered where shortening makes two on one architecture alike."""
     seen: Counter[tuple[str, str]] = Counter()
     names = []
     for code in codes:
-        seen[name := short_name(code.symbol), code.arch] += 1
+        name = (given or {}).get(code.symbol) or short_name(code.symbol)
+        seen[name, code.arch] += 1
         names.append(name if seen[name, code.arch] == 1 else f"{name} #{seen[name, code.arch]}")
     return names
 
@@ -65,29 +79,37 @@ def fit(variant: Variant, plan: Plan, arch: str, compiled: Compiled) -> Fitted |
     if misfit := _misfit(plan, compiled):
         name = variant.entry or variant.launcher
         return Failure(kind="workload", message=f"{name}: {misfit}" if name else misfit)
-    names = [variant.entry] if variant.entry else readable_names(compiled.codes)
+    given = {code.symbol: each.name for code, each in compiled.launches if each.name}
+    names = [variant.entry] if variant.entry else readable_names(compiled.codes, given)
     homes = compiled.homes or [binary] * len(names)
     kernels = tuple(
-        Launched(
-            name,
-            code,
-            home.path,
-            *_block(plan, code),
-            home.built_in,
-            _declared(plan.declared.threads, code) is None,
-        )
+        _launched(name, code, home, plan, compiled.first_launch(code))
         for name, code, home in zip(names, compiled.codes, homes, strict=True)
     )
     fingerprint = digest(arch, kernels[0].code.fingerprint, plan.fingerprint)
     if not variant.entry:
         codes = [each.code.fingerprint for each in kernels]  # in the order of their names
         fingerprint = digest(arch, codes, host and host.fingerprint, plan.fingerprint)
+    launches = tuple(each.geometry for _, each in compiled.launches)
+    if compiled.call:
+        order = [code.fingerprint for code, _ in compiled.launches]
+        fingerprint = digest(fingerprint, order, repr(launches))
     largest = max(compiled.codes, key=lambda code: code.registers)
-    shared = None if host else kernels[0].shared_bytes
-    side = Side(binary.path, largest.symbol, plan.geometry, binary.library, shared)
-    return Fitted(
-        fingerprint, Built(variant, plan, kernels, host.fingerprint if host else None), side
-    )
+    shared = None if host or len(kernels) > 1 else kernels[0].shared_bytes
+    home = homes[compiled.codes.index(largest)]
+    side = Side(home.path, largest.symbol, plan.geometry, binary.library, shared, compiled.call)
+    built = Built(variant, plan, kernels, host.fingerprint if host else None, launches)
+    return Fitted(fingerprint, built, side)
+
+
+def _launched(name: str, code: Code, home: Binary, plan: Plan, seen: Captured | None) -> Launched:
+    threads, shared = _block(plan, code)
+    assumed = _declared(plan.declared.threads, code) is None
+    if seen:
+        threads = seen.geometry.threads if seen.geometry else threads
+        shared = shared if seen.dynamic_shared_bytes is None else seen.dynamic_shared_bytes
+        assumed = assumed and not (seen.geometry or code.max_threads)
+    return Launched(name, code, home.path, threads, shared, home.built_in, assumed)
 
 
 def _declared(values: Mapping[str, int], code: Code) -> int | None:
@@ -107,7 +129,7 @@ def _misfit(plan: Plan, compiled: Compiled) -> str | None:
     """Why this launch cannot start this code. Wrong widths would be misread silently."""
     code, geometry = compiled.codes[0], plan.geometry
     widths = (compiled.host or code).parameter_widths
-    if plan.work and plan.argument_widths != widths:
+    if plan.work and not compiled.call and plan.argument_widths != widths:
         whose = (
             "launcher's parameters, less the stream," if compiled.host else "kernel's parameters"
         )

@@ -48,8 +48,9 @@ class OnGpu:
             if prepared == family:
                 return gpu
             gpu.close()  # or the next would wait for its lock
+        uuid, workload = self._device.uuid, family.workload
         return Supervisor(
-            self._device.uuid, self.gate, tree, family.workload, standby=self._standby
+            uuid, self.gate, tree, workload, standby=self._standby, python=family.python
         )
 
     def time(

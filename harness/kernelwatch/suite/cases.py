@@ -61,6 +61,7 @@ class Variant:
     known_hazards: frozenset[str] = frozenset()
     command: Command | None = None
     nvrtc: str | None = None  # a pinned release
+    framework: str | None = None  # the workload's `call` launches through it
 
     @property
     def needs_nvcc(self) -> bool:
@@ -80,6 +81,13 @@ class Family:
     name: str
     workload: str  # empty: it is watched for its static metrics alone
     cases: tuple[Case, ...]
+
+    @property
+    def python(self) -> dict[str, Any] | None:
+        """Its framework and where it imports from, as its processes take them."""
+        variant = self.cases[0].variant
+        imports = [*variant.include_dirs, ".", "src"]
+        return {"framework": variant.framework, "imports": imports} if variant.framework else None
 
 
 @dataclass(frozen=True)
@@ -158,6 +166,11 @@ def _workload(tree: Path, shown: str, manifest: Manifest) -> str:
         for near in get_close_matches(WORKLOAD, names, 1, 0.85):
             cause = f"{folder} has {names[near]}, but no {WORKLOAD}."
             raise InputError(cause, "Rename it, or move it away.")
+        if manifest.framework:
+            cause = f"{shown}: `framework` needs a {WORKLOAD} beside it."
+            raise InputError(
+                cause, f"`kernelwatch init --example {manifest.framework}` writes one."
+            )
         return ""
     if manifest.build:
         raise InputError(
@@ -220,6 +233,7 @@ def _variant(tree: Path, shown: str, manifest: Manifest, values: list[Settings])
         known_hazards=frozenset(code for layer in layers for code in layer.known_hazards),
         command=command if manifest.build else None,
         nvrtc=next((layer.nvrtc for layer in reversed(layers) if layer.nvrtc), None),
+        framework=manifest.framework,
     )
 
 

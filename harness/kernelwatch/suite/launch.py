@@ -143,8 +143,9 @@ class Scratch(Buffer):
 class Launch:
     """One launch of a kernel, and how to tell that it was right. See docs/kernels.md.
 
-    A family's launcher chooses its own geometry. There, `block` and `dynamic_smem` serve occupancy
-    alone, and each may map parts of kernel names to values.
+    A family's launcher chooses its own geometry, as does a `call`, which is given `args` and then
+    the stream. There, `block` and `dynamic_smem` serve occupancy alone, and each may map parts of
+    kernel names to values.
     """
 
     grid: Extent | None = None
@@ -162,6 +163,7 @@ class Launch:
     timeout: float = 10.0
     warm_l2: bool = False
     baseline: DeviceCopy | CublasGemm | None = None
+    call: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         self._check_geometry()
@@ -171,6 +173,8 @@ class Launch:
                     f"args[{position}] is a {type(argument).__name__}; pass a buffer such as "
                     "Input(n, 'float32'), or a scalar with a fixed width such as np.int32(n)"
                 )
+        if self.call is not None and not callable(self.call):
+            raise TypeError("call= takes a function of the arguments and the stream")
         given = [function for function in (self.reference, self.check) if function is not None]
         if len(given) != 1 or not callable(given[0]):
             raise TypeError("give one function, reference= or check=: unchecked work is not timed")

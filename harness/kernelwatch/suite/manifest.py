@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from kernelwatch.frameworks import known as frameworks
 from kernelwatch.yaml_file import Architectures, OneOrMore, Section
 
 MAX_CASES = 10_000
@@ -113,6 +114,10 @@ ByKernel = BeforeValidator(lambda value: {"": value} if isinstance(value, str) e
 _ORIGINS = {
     "source": ("output", "inputs", "env"),
     "build": ("entry", "launcher", "nvrtc"),
+    "framework": (
+        *("entry", "launcher", "nvrtc", "output", "inputs", "env"),
+        *("defines", "options", "headers"),
+    ),
 }
 
 
@@ -136,6 +141,7 @@ class Settings(Section):
 class Manifest(Settings):
     source: str = ""
     build: str = ""
+    framework: frameworks.Name | None = None
     output: Paths = ()
     inputs: Paths = ()
     entry: Annotated[str, Field(min_length=1)] | None = None
@@ -154,7 +160,7 @@ class Manifest(Settings):
             raise ValueError("give `entry`, a kernel, or `launcher`, a host function, not both")
         origin, *others = [key for key in _ORIGINS if getattr(self, key)] or [""]
         if not origin:
-            raise ValueError("the key 'source' is missing (or 'build', for a command)")
+            raise ValueError("the key 'source' is missing (or 'build', or 'framework')")
         refused = (*others, *_ORIGINS[origin])
         for key in refused:
             if self.sets(key):
@@ -163,6 +169,9 @@ class Manifest(Settings):
             raise ValueError("the key 'output' is missing: the files that `build` makes")
         if self.launcher and self.sets("nvrtc"):
             raise ValueError("`nvrtc` does not go with `launcher`, which nvcc compiles")
+        values = (value for axis in self.axes.values() for value in axis.values())
+        if self.framework and any(value.include_dirs for value in values):
+            raise ValueError("with `framework`, `include_dirs` goes at the top level only")
         return self
 
     def sets(self, key: str) -> bool:

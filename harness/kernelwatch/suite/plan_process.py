@@ -5,13 +5,15 @@ import hashlib
 import math
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kernelwatch.child import Message, connect
+from kernelwatch.frameworks.adapter import Adapter
+from kernelwatch.suite.calls import rehearse, without_a_gpu
 from kernelwatch.suite.launch import Buffer, Launch, by_kernel, three_dimensions
 from kernelwatch.suite.layout import MANIFESTS, SOURCE_SUFFIXES
 from kernelwatch.suite.workload import Workload, explain
@@ -61,6 +63,8 @@ def _argument(position: int, argument: Buffer | np.generic) -> list[object]:
 
 
 def _geometry(launch: Launch) -> Message:
+    if launch.call:
+        raise TypeError("call= needs `framework` in the manifest, in place of `source`")
     if launch.grid is None or launch.block is None:
         raise TypeError("Launch() needs grid= and block=, unless the manifest names a launcher")
     if isinstance(launch.block, Mapping) or isinstance(launch.dynamic_smem, Mapping):
@@ -92,6 +96,21 @@ def _describe(launch: Launch, has_launcher: bool) -> Message:
     }
 
 
+def _sources(adapter: Adapter, tree: Path) -> list[tuple[str, list[str]]]:
+    """The C++ that it compiles, whose headers no Python opens. The options hold no checkout."""
+    distinct = dict.fromkeys(adapter.sources)
+    return [
+        (code, [each.replace(str(tree), ".") for each in options]) for code, options in distinct
+    ]
+
+
+def _inside(tree: Path, paths: Iterable[str]) -> set[Path]:
+    """A working tree may hold the environment that runs this."""
+    prefix = Path(sys.prefix)
+    found = {path for path in map(Path, paths) if path.is_relative_to(tree)}
+    return found if tree.is_relative_to(prefix) else {p for p in found if prefix not in p.parents}
+
+
 def main() -> None:
     receive, send = connect()
     request = receive()
@@ -105,7 +124,9 @@ def main() -> None:
                 touched.add(path)
 
     sys.addaudithook(watch)
+    python = request.get("python")
     try:
+        adapter = without_a_gpu(python) if python else None
         workload = Workload(request["workload"])
     except BaseException as error:
         send({"failure": explain(error, request["workload"], tree)})
@@ -113,17 +134,26 @@ def main() -> None:
     cases = {}
     for case, arguments in request["cases"].items():
         try:
-            cases[case] = _describe(workload.launch(arguments), request["launcher"])
+            launch = workload.launch(arguments)
+            cases[case] = _describe(launch, request["launcher"] or bool(adapter))
+            if adapter:
+                rehearse(adapter, launch)
         except BaseException as error:
             cases[case] = {"failure": explain(error, request["workload"], tree)}
     beside = _possible_data((tree / request["workload"]).parent)
-    paths = {os.path.realpath(path) for path in (*beside, *touched)}
-    inside = [Path(path) for path in paths if Path(path).is_relative_to(tree)]
+    if python:  # or every file of the repository would count
+        touched.difference_update(tree / folder for folder in python["imports"])
+    paths = (*beside, *touched)
+    inside = counted = _inside(tree, map(os.path.realpath, paths))
+    if python:  # C++ counts as the machine code that it makes, and a link is needed by its name
+        counted = {path for path in inside if path.suffix[1:] not in SOURCE_SUFFIXES}
+        inside = inside | _inside(tree, map(os.path.normpath, paths))
     send(
         {
             "cases": cases,
             "reads": sorted(str(path.relative_to(tree)) for path in inside),
-            "contents": sorted(_content(path) for path in inside if path.is_file()),
+            "contents": sorted(_content(path) for path in counted if path.is_file()),
+            "sources": _sources(adapter, tree) if adapter else [],
         }
     )
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kernelwatch.child import Child, ChildDiedError, Message
 from kernelwatch.errors import InputError
+from kernelwatch.frameworks.known import why_missing
 from kernelwatch.records import Failure, Geometry, Work, digest
 from kernelwatch.suite.cases import Case, Declared, Family, read_suite
 
@@ -28,6 +29,7 @@ class Plan:
 class Plans:
     cases: dict[str, Plan | Failure]
     reads: tuple[str, ...]  # files and folders of the tree that the workload looked at
+    sources: tuple[tuple[str, tuple[str, ...]], ...] = ()  # C++ that it compiles, with options
 
     @property
     def sound(self) -> bool:
@@ -48,11 +50,13 @@ def _ask(child: Child, request: Message, time_limit: float) -> Message:
 def plan_family(
     tree: Path, family: Family, time_limit: float = TIME_LIMIT, twice: bool = True
 ) -> Plans:
-    if not family.workload:
+    python = family.python
+    if not family.workload or (python and why_missing(python["framework"])):
         return Plans({case.id: _unlaunched(case.declared) for case in family.cases}, ())
     arguments = {case.id: dict(case.arguments) for case in family.cases}
     launcher = any(case.variant.launcher for case in family.cases)
-    request = {"workload": family.workload, "cases": arguments, "launcher": launcher}
+    request: Message = {"workload": family.workload, "cases": arguments, "launcher": launcher}
+    request["python"] = python
     # Both start now, since starting is most of their time, but the workload runs in one at a time.
     with Child(_PROCESS, tree) as first, Child(_PROCESS, tree) if twice else nullcontext() as again:
         answer = _ask(first, request, time_limit)
@@ -73,7 +77,8 @@ def plan_family(
         case: _plan(each, [answer["contents"], arguments[case]])
         for case, each in answer["cases"].items()
     }
-    return Plans(cases, tuple(answer["reads"]))
+    sources = tuple((code, tuple(options)) for code, options in answer["sources"])
+    return Plans(cases, tuple(answer["reads"]), sources)
 
 
 def checked_plans(tree: Path) -> list[tuple[Case, Plan]]:

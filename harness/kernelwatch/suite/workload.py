@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -9,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from kernelwatch.suite.launch import Launch
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_NO_DEVICE = re.compile(r"cudaError(NoDevice|InsufficientDriver)|No CUDA GPUs|no NVIDIA driver")
 
 
 class Workload:
@@ -49,4 +53,7 @@ def explain(error: BaseException, workload: str, tree: Path) -> str:
     for file, line in places:
         if Path(file).is_relative_to(tree):
             where = f"{Path(file).relative_to(tree)}:{line}"
+    text = _COLOUR.sub("", text).strip()
+    if _NO_DEVICE.search(text):
+        text += "; a workload runs without a GPU too, so it may launch but not allocate or copy"
     return f"{where}: {type(error).__name__}: {text}".replace(f"{tree}/", "")[:2000]

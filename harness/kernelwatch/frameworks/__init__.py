@@ -1,0 +1,1 @@
+"""Kernels launched from Python. Only child processes import the frameworks themselves."""

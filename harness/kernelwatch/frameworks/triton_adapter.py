@@ -1,0 +1,94 @@
+"""Triton's @jit kernels, under a driver that needs no PyTorch and launches on our stream."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia import driver as nvidia
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
+
+from kernelwatch.architectures import number
+from kernelwatch.frameworks.adapter import Adapter, Seen, padded
+from kernelwatch.frameworks.tensor import Tensor
+
+_WARP = 32
+_OTHER_NAMES = {"bool": "int1", "float8_e4m3fn": "float8e4nv", "float8_e5m2": "float8e5"}
+
+
+class _Driver(nvidia.CudaDriver):  # type: ignore[misc]
+    def __init__(self, adapter: "TritonAdapter") -> None:
+        self._adapter = adapter
+        if adapter.on_gpu:
+            self.utils, self.launcher_cls = nvidia.CudaUtils(), nvidia.CudaLauncher
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def get_current_stream(self, device: int = 0) -> int:
+        return self._adapter.stream
+
+    def get_device_capability(self, device: int = 0) -> tuple[int, int]:
+        return divmod(number(self._adapter.arch or "sm_90"), 10)
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("cuda", number(self._adapter.arch or "sm_90"), _WARP)
+
+
+class TritonAdapter(Adapter):
+    def __init__(self, arch: str | None, on_gpu: bool) -> None:
+        super().__init__(arch, on_gpu)
+        self.stream = 0
+        self._reports: dict[bytes, str] = {}
+        os.environ.pop("TRITON_INTERPRET", None)
+        if not on_gpu:  # a hit in Triton's cache has no report, and names another checkout
+            os.environ |= {"TRITON_ALWAYS_COMPILE": "1", "TRITON_DUMP_PTXAS_LOG": "1"}
+        triton.runtime.driver.set_active(_Driver(self))
+        self._run, tune = JITFunction.run, Autotuner.run
+
+        def untuned(tuner: Any, *args: Any, **named: Any) -> Any:
+            if len(tuner.configs) > 1:
+                raise TypeError(
+                    "@triton.autotune may choose another kernel each time; launch the kernel's "
+                    "`.fn` with one configuration, and make the others values of an axis"
+                )
+            return tune(tuner, *args, **named)
+
+        Autotuner.run = untuned
+        JITFunction.run = lambda *args, **named: self._launch(*args, **named)
+
+    def _launch(self, function: Any, /, *args: Any, grid: Any, warmup: bool, **named: Any) -> Any:
+        if self.on_gpu:
+            kernel = self._run(function, *args, grid=grid, warmup=warmup, **named)
+            self.cubins.append(kernel.asm["cubin"])
+            return kernel
+        if not self.arch:
+            return None
+        with redirect_stdout(io.StringIO()) as said:
+            kernel = self._run(function, *args, grid=grid, warmup=True, **named)
+        cubin, about = kernel.asm["cubin"], kernel.metadata
+        report = self._reports.setdefault(cubin, said.getvalue())
+        if not warmup:
+            if callable(grid):
+                defaults = {each.name: each.default for each in function.params if each.has_default}
+                grid = grid(defaults | dict(zip(function.arg_names, args, strict=False)) | named)
+            block = (about.num_warps * _WARP, 1, 1)
+            self.launches.append(Seen(cubin, about.name, report, padded(grid), block, about.shared))
+        return kernel
+
+    def array(self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
+        own = getattr(triton.language, _OTHER_NAMES.get(dtype.name, dtype.name))
+        return Tensor(address, shape, dtype, own)
+
+    @contextmanager
+    def using(self, stream: Any) -> Iterator[object]:
+        self.stream = stream.ptr if stream else 0
+        yield self.stream
+
+
+ADAPTER = TritonAdapter
