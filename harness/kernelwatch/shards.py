@@ -74,11 +74,11 @@ def joined(snapshots: Sequence[Snapshot]) -> Snapshot:
     if len(parts) == 1:
         return parts[0]
     measurements = (each for part in parts for each in part.measurements)
-    return _changed(
-        parts[0],
+    return parts[0].changed(
         shard=WHOLE,
         inputs=tuple(sorted({path for part in parts for path in part.inputs})),
         broken_families={k: v for part in parts for k, v in part.broken_families.items()},
+        borrowed={k: v for part in parts for k, v in part.borrowed.items()},
         measurements=tuple(sorted(measurements, key=lambda each: each.case)),
     )
 
@@ -108,14 +108,8 @@ def _only(snapshot: Snapshot, wanted: Callable[[str], bool]) -> Snapshot:
     families = snapshot.families
     if (kept := set(filter(wanted, families))) == families:
         return snapshot
-    return _changed(
-        snapshot,
+    return snapshot.changed(
         broken_families={k: v for k, v in snapshot.broken_families.items() if k in kept},
+        borrowed={k: v for k, v in snapshot.borrowed.items() if wanted(k)},
         measurements=tuple(each for each in snapshot.measurements if family_of(each.case) in kept),
     )
-
-
-def _changed(snapshot: Snapshot, **changes: object) -> Snapshot:
-    """model_copy would keep the cached `cases`."""
-    fields = {name: getattr(snapshot, name) for name in Snapshot.model_fields}
-    return Snapshot.model_validate(fields | changes)

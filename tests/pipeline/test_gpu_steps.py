@@ -59,7 +59,7 @@ class StandIn(contextlib.AbstractContextManager):
 def gpu(monkeypatch):
     stand_in = StandIn()
     monkeypatch.setattr(runner, "find_device", lambda: Device(GPU.gpu, "made-up"))
-    monkeypatch.setattr(on_gpu, "Supervisor", lambda *_, standby: stand_in)
+    monkeypatch.setattr(on_gpu, "Supervisor", lambda *_, **__: stand_in)
     monkeypatch.setattr(on_gpu, "Standby", lambda: None)
     return stand_in
 

@@ -6,12 +6,10 @@ import pytest
 
 from kernelwatch.pipeline.build import build
 from kernelwatch.pipeline.compare import compare
-from kernelwatch.pipeline.deliver import deliver
-from kernelwatch.pipeline.run import run
-from kernelwatch.pipeline.session import Session
 from kernelwatch.project import Project
 from kernelwatch.report.comparison import comparison_text
 from kernelwatch.toolchain import products
+from nights import night, total
 from support import LAUNCHER, SOURCE, WORKLOAD, family, write
 
 OTHER = 'extern "C" __global__ void other(float* p) { p[threadIdx.x] *= 2; }\n'
@@ -19,10 +17,6 @@ CMAKE = """cmake_minimum_required(VERSION 3.18)
 project(ops CUDA)
 add_library(ops SHARED src/total.cu src/other.cu)
 """
-
-
-def total(sums):
-    return f"#include <cassert>\n#define SUMS {sums}\n{SOURCE}"
 
 
 def built(compiler, tree, manifest, files=None, archs=("sm_90",)):
@@ -34,13 +28,6 @@ def built(compiler, tree, manifest, files=None, archs=("sm_90",)):
 
 def names(target):
     return [kernel.name for kernel in target.kernels]
-
-
-def night(repo):
-    session = Session(Project(repo.root))
-    report = run(session)
-    deliver(session.project, session.store)
-    return report
 
 
 def test_one_line_gates_every_kernel_of_a_file(repo):

@@ -49,8 +49,8 @@ class CupyAdapter(Adapter):
             if self.arch:  # with its suffix, which CuPy never adds
                 given = [f"-arch={self.arch}" if e.startswith("-arch=sm_") else e for e in given]
             cubin, symbols = original(program, (*given, *more), log := io.StringIO())
-            self.cubins.append(cubin)
-            self.compiled.append((cubin, symbols or {}, log.getvalue()))
+            self.cubins.append(whole := cubin + b"\0")  # CuPy cuts it, as if it ended a text
+            self.compiled.append((whole, symbols or {}, log.getvalue()))
             return cubin, symbols
 
         compiler._NVRTCProgram.compile = watched

@@ -79,9 +79,16 @@ def fill(results: Any, snapshot: Snapshot, catalogue: Catalogue) -> None:
 
 def _sync_commit(folder: Path, snapshot: Snapshot, catalogue: Catalogue) -> None:
     results = open_results(folder, snapshot.runner, snapshot.commit)
-    if results.started_at.get(TIME) != util.datetime_to_js_timestamp(snapshot.written):
+    is_current = results.started_at.get(TIME) == util.datetime_to_js_timestamp(snapshot.written)
+    if not is_current or _lacks_a_name(results, snapshot):
         fill(results, snapshot, catalogue)
         save_results(folder, snapshot.runner, results)
+
+
+def _lacks_a_name(results: Any, snapshot: Snapshot) -> bool:
+    """As it does once a case has been renamed."""
+    listed = {case for cases in results.get_result_params(TIME) for case in cases}
+    return not listed.issuperset(map(repr, snapshot.cases))
 
 
 def open_results(folder: Path, runner: Runner, commit: Commit) -> Any:

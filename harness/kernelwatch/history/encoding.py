@@ -38,6 +38,9 @@ def encode(record: Snapshot | Rematch | Analysis | Start) -> str:
         del head["runner"]["gpu"]["card"]
     if isinstance(record, Snapshot) and record.shard == WHOLE:
         del head["shard"]
+    for optional in ("borrowed", "names"):
+        if not head.get(optional, True):
+            del head[optional]
     about = {"format": 2 if "shard" in head else 1, "kind": type(record).__name__.lower()}
     lines = [
         json.dumps({**about, "rows": len(rows), **head}),

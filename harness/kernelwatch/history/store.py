@@ -7,7 +7,8 @@ from pathlib import Path
 
 from kernelwatch.files import write_atomically
 from kernelwatch.history.encoding import FORMAT, DamagedError, Parser, encode
-from kernelwatch.records import Analysis, Rematch, Snapshot, Start, Stored
+from kernelwatch.history.renaming import Renamer
+from kernelwatch.records import Analysis, Names, Rematch, Snapshot, Start, Stored
 
 __all__ = ["FORMAT", "Store"]
 
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class Store:
-    """All records, read once. Every list is in the order of writing."""
+    """All records, read once. Every list is in the order of writing, and under `names`."""
 
     def __init__(self, results: Path) -> None:
         self.results = results
@@ -26,7 +27,24 @@ class Store:
         self.damaged: list[Path] = []
         self._parser = Parser()
         records = filter(None, map(self._read, sorted(results.glob("*/records/*.jsonl"))))
-        for record in sorted(records, key=lambda record: record.written):
+        self._records = sorted(records, key=lambda record: record.written)
+        # By the newest commit, since a runner that is behind may yet be the last to write.
+        told = (each.names for each in reversed(self._records) if isinstance(each, Snapshot))
+        self.names = max(filter(None, told), key=lambda names: names.as_of, default=None)
+        self._index_all()
+
+    def go_by(self, names: Names | None) -> None:
+        """In memory. They last once a snapshot that holds them is added."""
+        same = (names and names.lineages) == (self.names and self.names.lineages)
+        self.names = names
+        if not same:
+            self._index_all()
+
+    def _index_all(self) -> None:
+        for held in (self.snapshots, self.rematches, self.analyses, self.starts):
+            held.clear()
+        records = map(Renamer(self.names), self._records) if self.names else self._records
+        for record in records:
             self._index(record)
 
     def add(self, record: Snapshot | Rematch | Analysis | Start) -> None:
@@ -37,6 +55,7 @@ class Store:
         paths = (folder / f"{stem}{f'-{n}' * (n > 1)}.{kind}.jsonl" for n in count(1))
         path = next(each for each in paths if not each.exists())
         write_atomically(path, encode(record))
+        self._records.append(record)
         self._index(record)
 
     def _index(self, record: Stored) -> None:

@@ -13,7 +13,7 @@ from kernelwatch.gpu.supervisor import Side
 from kernelwatch.pipeline.calling import from_calls
 from kernelwatch.pipeline.fitting import fit
 from kernelwatch.pipeline.making import Made, from_command, from_sources, looked_at, prepare
-from kernelwatch.pipeline.obstacles import obstacle
+from kernelwatch.pipeline.obstacles import excused, for_want_of_a_submodule, obstacle
 from kernelwatch.records import Failure, Measurement, Target
 from kernelwatch.suite.cases import KERNELS, Case, Family, Suite, Variant, read_suite
 from kernelwatch.suite.plans import Plan, Plans, plan_family
@@ -69,7 +69,10 @@ def build(
         unplanned = (family for family in suite.families if family.name not in plans)
         planning = {family.name: pool.submit(plan_family, tree, family) for family in unplanned}
         jobs = {v: prepare(compiler, tree, v) for v in archs if v.source and v not in made}
-        made |= from_sources(pool, compiler, jobs, archs)
+        for variant in archs:
+            if why := for_want_of_a_submodule(tree, looked_at(variant, jobs.get(variant))):
+                made[variant] = why
+        made |= from_sources(pool, compiler, {v: jobs[v] for v in jobs if v not in made}, archs)
         plans |= {name: future.result() for name, future in planning.items()}
         paths = {path for each in plans.values() for path in each.reads}
         called: dict[str, Made] = {}  # by case
@@ -80,7 +83,7 @@ def build(
                 paths |= (needed := needs(tree, own))
                 bundle = Bundle(compiler, tree, family, needed)
                 called |= from_calls(pool, bundle, replace(family, cases=cases), archs)
-    for variant in (each for each in archs if each.command):  # one at a time: each takes every core
+    for variant in [v for v in archs if v.command and v not in made]:  # each takes every core
         made[variant] = from_command(compiler, tree, variant, archs[variant])
     paths.update(path for v in archs for path in looked_at(v, jobs.get(v)))
     result = Build(suite, {}, {}, _inputs(tree, paths), plans=plans)
@@ -88,7 +91,8 @@ def build(
         for case in family.cases:
             plan = plans[family.name].cases[case.id]
             code = called.get(case.id) or made.get(case.variant, {})
-            result.measurements[case.id] = _measured(result, case, plan, code)
+            found = excused(tree, _measured(result, case, plan, code))
+            result.measurements[case.id] = found.model_copy(update={"named": case.named})
     return result
 
 
@@ -139,6 +143,17 @@ def inputs_of(
                 paths = {path for v in own for path in looked_at(v, jobs.get(v))}
                 found[family.name] = [f"{KERNELS}/{family.name}", *paths, *needs(tree, plans)]
     return found
+
+
+def sources_of(tree: Path, compiler: Compiler, family: Family) -> tuple[set[str], set[str]]:
+    """The files that its machine code comes from, and those that its workload reads."""
+    variants = dict.fromkeys(case.variant for case in family.cases)
+    jobs = {v: prepare(compiler, tree, v) for v in variants if v.source}
+    read = needs(tree, plan_family(tree, family, twice=False))
+    paths = {path for v in variants for path in looked_at(v, jobs.get(v))}
+    paths |= read if family.python else set()
+    code, read = ({path for path in each if (tree / path).is_file()} for each in (paths, read))
+    return code.union(*(v.command.inputs for v in variants if v.command)), read
 
 
 def _inputs(tree: Path, looked_at: set[str]) -> tuple[str, ...]:

@@ -2,17 +2,19 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from kernelwatch.files import write_atomically
 from kernelwatch.pipeline.build import Build, build, inputs_of
+from kernelwatch.pipeline.checkouts import Checkouts
+from kernelwatch.pipeline.checkouts import checkout as checkout
 from kernelwatch.project import Project, cache_folder
 from kernelwatch.records import WHOLE, Shard, digest
 from kernelwatch.sass import resources
-from kernelwatch.suite.cases import KERNELS, Family, Suite, read_suite
+from kernelwatch.suite.cases import KERNELS, Family, Suite
 from kernelwatch.suite.plans import Plans
 from kernelwatch.toolchain.compiler import Compiler
 
@@ -20,11 +22,6 @@ from kernelwatch.toolchain.compiler import Compiler
 def matches(case: str, pattern: str) -> bool:
     """A pattern may leave off the end of the id, down to the family's name."""
     return fnmatchcase(case, pattern) or fnmatchcase(case, f"{pattern}/*")
-
-
-def checkout(project: Project, commit: str) -> Path:
-    """It holds this commit until the next call."""
-    return project.repository.export(commit, project.state / "checkout")
 
 
 class Builds:
@@ -35,30 +32,25 @@ class Builds:
         gpu_arch: str | None,
         only: Sequence[str] = (),
         shard: Shard = WHOLE,
+        leads: Sequence[str] = (),
     ) -> None:
-        """`only` holds patterns for the cases to build; with none, all are."""
+        """`only` holds patterns for the cases to build; with none, all are. See Checkouts."""
         self._project, self._compiler, self._gpu_arch = project, compiler, gpu_arch
         self._only, self._shard = only, shard
         self._made: dict[str, Build] = {}
         self._left_out: list[Family] = []
-        self._held: dict[str, Path] = {}
+        self.checkouts = Checkouts(project, compiler, self._wants, shard, leads)
 
     def checkout(self, commit: str) -> Path:
-        return self._held[commit] if self._held else checkout(self._project, commit)
+        return self.checkouts.checkout(commit)
 
-    @contextlib.contextmanager
-    def holding(self, commit: str) -> Iterator[None]:
-        """The checkout stays untouched, for a process that reads it meanwhile."""
-        self._held = {commit: self.checkout(commit)}
-        try:
-            yield
-        finally:
-            self._held = {}
+    def holding(self, commit: str) -> contextlib.AbstractContextManager[None]:
+        return self.checkouts.holding(commit)
 
     def suite(self, commit: str) -> tuple[Path, Suite]:
         """Its checkout, and the part of its suite that is built."""
-        tree = self.checkout(commit)
-        return tree, self._chosen(read_suite(tree))
+        tree, suite = self.checkouts.suite(commit)
+        return tree, self._chosen(suite)
 
     def of(self, commit: str) -> Build:
         if commit not in self._made:
@@ -69,18 +61,17 @@ class Builds:
 
     def leave_out_untouched(self, older: str, newer: str) -> list[str]:
         """Spares building the families that are the same at both commits. Returns their cases."""
-        repository = self._project.repository
+        differs = self.checkouts.differs
         later = self.suite(newer)[1].families
         tree, suite = self.suite(older)
         same = [
             family
             for family in suite.families
-            if family in later
-            and not repository.differs(older, newer, [f"{KERNELS}/{family.name}"])
+            if family in later and not differs(older, newer, [f"{KERNELS}/{family.name}"])
         ]
         inputs = self._inputs_of(older, tree, same)
         for family in same:
-            if family.name in inputs and not repository.differs(older, newer, inputs[family.name]):
+            if family.name in inputs and not differs(older, newer, inputs[family.name]):
                 self._left_out.append(family)
         return [case.id for family in self._left_out for case in family.cases]
 
@@ -88,7 +79,13 @@ class Builds:
         """Cached, since an author compares with the same commit again and again."""
         archs = self._project.config.architectures
         names = [case.id for family in families for case in family.cases]
-        key = digest(commit, names, archs, self._gpu_arch, self._compiler.versions)
+        key = digest(
+            self.checkouts.completed(commit).tree,
+            names,
+            archs,
+            self._gpu_arch,
+            self._compiler.versions,
+        )
         kept = cache_folder() / "inputs" / f"{key}.{resources.VERSION}"
         with contextlib.suppress(OSError, ValueError):
             return dict(json.loads(kept.read_bytes()))
@@ -96,6 +93,10 @@ class Builds:
         if len(inputs) == len(families):  # a fault may be this machine's, and mended next time
             write_atomically(kept, json.dumps(inputs))
         return inputs
+
+    def _wants(self, family: str) -> bool:
+        heads = [pattern.partition("/")[0] for pattern in self._only] or ["*"]
+        return self._shard.owns(family) and any(fnmatchcase(family, head) for head in heads)
 
     def _chosen(self, suite: Suite) -> Suite:
         def wanted(name: str) -> bool:
@@ -106,12 +107,7 @@ class Builds:
             for family in suite.families
             if self._shard.owns(family.name)
         )
-        heads = [pattern.partition("/")[0] for pattern in self._only] or ["*"]
-        broken = {
-            name: error
-            for name, error in suite.broken.items()
-            if self._shard.owns(name) and any(fnmatchcase(name, head) for head in heads)
-        }
+        broken = {name: error for name, error in suite.broken.items() if self._wants(name)}
         kept = (each for each in families if each.cases and each not in self._left_out)
         return Suite(tuple(kept), broken)
 
@@ -124,6 +120,6 @@ class Builds:
         for family in (each for each in built.suite.families if each in suite.families):
             plans = built.plans[family.name]
             inputs = [f"{KERNELS}/{family.name}", *plans.reads]
-            if plans.sound and not self._project.repository.differs(last, commit, inputs):
+            if plans.sound and not self.checkouts.differs(last, commit, inputs):
                 kept[family.name] = plans
         return kept

@@ -31,7 +31,8 @@ def compare(
     repository = project.repository
     with project.locked(), _revision(project, newer) as revision:
         first, second = repository.commit(older), repository.commit(revision)
-        session = Session(project, require_gpu=require_gpu, only=only)
+        leads = [second.hash, repository.resolve("HEAD")]
+        session = Session(project, require_gpu=require_gpu, only=only, leads=leads)
         untouched = session.leave_out_untouched(first.hash, second.hash)
         before = session.measure_some(first.hash, ())
         with session.preparing(second.hash):
@@ -57,7 +58,8 @@ def compare_variants(
         commit = project.repository.resolve(name)
         against = counterparts(read_suite(checkout(project, commit)), first, second, only)
         cases = [*against, *against.values()]
-        session = Session(project, require_gpu=require_gpu, only=list(map(glob.escape, cases)))
+        patterns = list(map(glob.escape, cases))
+        session = Session(project, require_gpu=require_gpu, only=patterns, leads=[commit])
         with session.preparing(commit):
             both = session.measure_some(commit, cases)
         for case in against.values():
@@ -131,7 +133,7 @@ def _refuse_nothing(
     if not cases:
         raise InputError("Neither side has a family in kernels/.", "`kernelwatch init` writes one.")
     if after.measurements and all(each.unseen for each in after.measurements):
-        raise MachineError(
-            f"No case could be built: {after.measurements[0].skipped}.",
-            "Install g++ and run `make setup`, or set NVCC_CCBIN to a compiler that nvcc takes.",
-        )
+        mend = "Install g++ and run `make setup`, or set NVCC_CCBIN to a compiler that nvcc takes."
+        why = after.measurements[0].skipped or ""
+        own = "Mend that, or name other cases with --case."
+        raise MachineError(f"No case could be built: {why}.", mend if "nvcc" in why else own)

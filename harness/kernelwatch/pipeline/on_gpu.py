@@ -117,6 +117,10 @@ class OnGpu:
             return measurement.model_copy(update={"skipped": f"it is not for {self._arch}"})
         if not (code := target.fingerprint):
             return measurement
+        if (pin := case.variant.nvrtc) and int(pin.split(".")[0]) > self._device.cuda_major:
+            return measurement.model_copy(
+                update={"skipped": f"the driver is too old for CUDA {pin}"}
+            )
         if code not in self._trials:
             outcome = gpu.time(case.arguments, built.sides[code])
             if outcome.skipped:

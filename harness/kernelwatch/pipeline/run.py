@@ -30,18 +30,23 @@ def run(session: Session, span: str | None = None, since: str | None = None) -> 
     if selection.new_start:
         store.add(session.start_at(selection.new_start))
     seen = session.seen()
-    pending = _pending(session, selection, seen - session.seen_in_part)
+    again = set(session.seen_in_part)
+    if span or since:  # a nightly leaves the past alone, or a new family would cost it hours
+        again.update(filter(session.borrows_anew, seen & {c.hash for c in selection.commits}))
+        for stale in again - session.seen_in_part:
+            session.current.pop(stale, None)
+    pending = _pending(session, selection, seen - again)
     try:
         for count, commit in enumerate(pending, 1):
             log.info("[%d/%d] %s %s", count, len(pending), commit.short, printable(commit.subject))
-            _measure(session, commit, always_keep=runner.gpu is not None)
+            _measure(session, commit, always_keep=bool(runner.gpu) or session.names_are_new)
         _retry_failures(session, selection)
         settled = settle(session, selection.line)
         _analyse(session, selection)
     finally:
         asv_files.sync(store)
     new = [commit for commit in pending if commit.hash not in seen]
-    news = {commit.hash for commit in new} | settled
+    news = {commit.hash for commit in new} | settled | again
     findings = judge_stored(selection.line, store, project.config).findings
     own = (each for each in findings if each.runner == runner.id or not each.needs_a_gpu)
     own = (each for each in own if session.shard.owns(family_of(each.case)))
@@ -110,7 +115,8 @@ def _pending(session: Session, selection: Selection, seen: set[str]) -> list[Com
     parents = {commit.parent for commit in commits[1:] if commit.hash in unjudged}
     wanted = (unjudged | parents | {newest}) - session.current.keys()
     known = session.current.get(newest)
-    if session.runner.gpu or (known and _unbuilt(known)):  # see _retry_failures
+    failed = known and _unbuilt(known)  # see _retry_failures
+    if session.runner.gpu or failed or session.names_are_new:
         wanted.add(newest)
     return [commit for commit in commits if commit.hash in wanted]
 

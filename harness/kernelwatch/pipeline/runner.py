@@ -2,15 +2,19 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelwatch import architectures
 from kernelwatch.errors import InputError, MachineError
+from kernelwatch.frameworks import known
 from kernelwatch.gpu.device import Device, NoGpuError, find_device
 from kernelwatch.history.store import Store
 from kernelwatch.project import Project, cache_folder, wheel_folder
-from kernelwatch.records import UNNAMED, Runner
+from kernelwatch.records import UNNAMED, Runner, Snapshot
+from kernelwatch.suite.cases import Suite
+from kernelwatch.toolchain import products
 from kernelwatch.toolchain.compiler import Compiler
 from kernelwatch.toolchain.locate import find_installation
 
@@ -84,3 +88,17 @@ def open_compiler(project: Project, device: Device | None, cache: Path | None = 
                 "Remove it from `architectures`, or use another CUDA release.",
             )
     return compiler
+
+
+def other_compilers(suites: Iterable[Suite], earlier: Iterable[Snapshot]) -> dict[str, str]:
+    """The versions of those that the suites need, so that no commit is blamed for an upgrade.
+
+    One that an `earlier` snapshot names stays, or removing a family would look like an upgrade too.
+    """
+    variants = [case.variant for suite in suites for case in suite.cases]
+    named = {name for each in earlier for name in each.toolchain.versions}
+    wanted = named | {each.framework for each in variants}
+    found = {name: known.version(name) for name in known.KNOWN if name in wanted}
+    if products.OWN_NVCC in named or any(each.command for each in variants):
+        found |= products.versions()
+    return {name: version for name, version in found.items() if version}

@@ -16,8 +16,9 @@ from kernelwatch.history.store import Store
 from kernelwatch.pipeline.build import Build
 from kernelwatch.pipeline.builds import Builds
 from kernelwatch.pipeline.explaining import explain_changes
+from kernelwatch.pipeline.obstacles import as_borrowed, could_see_more
 from kernelwatch.pipeline.on_gpu import OnGpu
-from kernelwatch.pipeline.runner import identify, open_compiler
+from kernelwatch.pipeline.runner import identify, open_compiler, other_compilers
 from kernelwatch.project import Project
 from kernelwatch.records import (
     WHOLE,
@@ -29,10 +30,11 @@ from kernelwatch.records import (
     Snapshot,
     Start,
     Toolchain,
+    family_of,
 )
 from kernelwatch.sass import resources
-from kernelwatch.shards import complete, joined, parse_shard, within
-from kernelwatch.suite.cases import KERNELS, Case, read_suite
+from kernelwatch.shards import by_commit, complete, joined, parse_shard, within
+from kernelwatch.suite.cases import KERNELS, Case
 from kernelwatch.verdict.timeline import Change
 
 
@@ -45,10 +47,12 @@ class Session:
         machine: str | None = None,
         only: Sequence[str] | None = None,
         shard: str | None = None,
+        leads: Sequence[str] = (),
     ) -> None:
         """`only` has patterns of cases. What is measured under it must not be stored.
 
         `shard` is I/N, by default $KERNELWATCH_SHARD. With `only`, even empty, there is no shard.
+        `leads` are the commits that lend families and declare names, in place of HEAD.
         """
         self.project = project
         shard = shard or os.environ.get("KERNELWATCH_SHARD")
@@ -59,17 +63,25 @@ class Session:
         self._gpu_arch = self.runner.gpu.arch if self.runner.gpu else None
         self._compiler = open_compiler(project, identity.device)
         self._gpu = identity.device and OnGpu(identity.device, self._compiler, project.config)
+        self._builds = Builds(
+            project, self._compiler, self._gpu_arch, only or (), self.shard, leads
+        )
+        self._checkouts = self._builds.checkouts
+        stored = self.store.names
+        self.store.go_by(self._checkouts.settle_names(stored))
+        # Then the newest commit is stored again, so that readers go by the same names.
+        self.names_are_new = self._checkouts.names.lineages != (stored.lineages if stored else {})
+        versions = self._compiler.versions | other_compilers(
+            self._checkouts.newest.values(), self.store.snapshots[self.runner.id][-1:]
+        )
         self.toolchain = Toolchain(
-            versions=self._compiler.versions, analysis=resources.VERSION, timing=sampling.VERSION
+            versions=versions, analysis=resources.VERSION, timing=sampling.VERSION
         )
         self.run = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
-        self._builds = Builds(project, self._compiler, self._gpu_arch, only or (), self.shard)
         self._last: Snapshot | None = None
         own = self.snapshots = within(self.store.snapshots[self.runner.id], self.shard)
-        whole = [each for each in own if not any(m.unseen for m in each.measurements)]
-        if len(whole) < len(own) and self._compiler.why_no_launchers:
-            whole = own  # as whole as they can be here
-        # Commits with cases that were skipped for want of the nvcc that there is now.
+        whole = [s for s in own if not could_see_more(self._compiler, project.repository, s)]
+        # Commits with cases that were skipped for want of something that there is now.
         self.seen_in_part = self.seen() - complete(whole, self.shard).keys()
         alike = (
             snapshot
@@ -84,6 +96,11 @@ class Session:
     def seen(self) -> set[str]:
         """The commits at which this runner has measured this shard's families."""
         return set(complete(self.snapshots, self.shard))
+
+    def borrows_anew(self, commit: str) -> bool:
+        """Whether it would now be measured with other borrowed families than it was."""
+        known = self.current.get(commit) or joined(by_commit(self.snapshots)[commit])
+        return known.borrowed != self._checkouts.completed(commit).borrowed
 
     def checkout(self, commit: str) -> Path:
         return self._builds.checkout(commit)
@@ -106,9 +123,9 @@ class Session:
         catalogue = Catalogue.of(self.store)
         read = None
         for commit in commits:
-            if read and not self.project.repository.differs(read, commit, [KERNELS]):
+            if read and not self._checkouts.differs(read, commit, [KERNELS]):
                 continue
-            suite = read_suite(self.checkout(commit))
+            suite = self._checkouts.suite(commit)[1]
             read = None if suite.broken else commit
             archs = (arch for case in suite.cases for arch in self._watched(case))
             catalogue = catalogue.including((case.id for case in suite.cases), archs)
@@ -122,11 +139,12 @@ class Session:
         at = self.project.repository.commit(commit)
         contents: dict[str, Any]
         if same := self._unchanged_since(at):
-            contents = {"inputs": same.inputs, "measurements": same.measurements}
+            contents = {key: getattr(same, key) for key in ("inputs", "borrowed", "measurements")}
         else:
             contents = self._measure_afresh(at.hash)
         archs = self.project.config.architectures
-        self._last = Snapshot(**self._origin(at), architectures=archs, shard=self.shard, **contents)
+        contents |= {"architectures": archs, "shard": self.shard, "names": self.store.names}
+        self._last = Snapshot(**self._origin(at), **contents)
         return self._last
 
     def keep(self, snapshot: Snapshot) -> None:
@@ -166,7 +184,7 @@ class Session:
     def analyse(self, changes: Sequence[Change]) -> Analysis:
         """`changes` all belong to one commit. Their binaries are in the cache, as a rule."""
         commit = changes[0].after.snapshot.commit
-        read = self.project.repository.read
+        read = self._checkouts.read
         explanations: list[Explanation] = []
         for base in dict.fromkeys(change.before.commit for change in changes):
             older, newer = self._builds.of(base), self._builds.of(commit.hash)
@@ -203,14 +221,19 @@ class Session:
             # A failed build stops early, so it may not know all of its inputs.
             whole = not known.broken_families and not any(m.failures for m in known.measurements)
             fresh = known.run == self.run or self._gpu is None
-            repository = self.project.repository
+            whole = whole and not (known.borrowed and any(m.unseen for m in known.measurements))
             if (
                 whole
                 and fresh
-                and not repository.differs(known.commit.hash, commit.hash, known.inputs)
+                and self._borrow_alike(known, commit.hash)
+                and not self._checkouts.differs(known.commit.hash, commit.hash, known.inputs)
             ):
                 return known
         return None
+
+    def _borrow_alike(self, known: Snapshot, commit: str) -> bool:
+        both = (self._checkouts.completed(each) for each in (known.commit.hash, commit))
+        return all(each.borrowed == known.borrowed for each in both)
 
     def _measure_afresh(
         self, commit: str, to_time: Collection[str] | None = None, rival: Build | None = None
@@ -219,8 +242,12 @@ class Session:
         measurements = dict(built.measurements)
         if self._gpu and (to_time is None or to_time):
             measurements |= self._gpu.time(self.checkout(commit), built, commit, to_time, rival)
+        borrowed = self._checkouts.completed(commit).borrowed
+        for case in (each for each in measurements if family_of(each) in borrowed):
+            measurements[case] = as_borrowed(measurements[case])
         return {
             "inputs": built.inputs,
+            "borrowed": borrowed,
             "broken_families": {
                 name: Failure(kind="manifest", message=str(error))
                 for name, error in built.suite.broken.items()

@@ -5,7 +5,7 @@
 """
 
 from kernelwatch.pairing import Named, paired
-from kernelwatch.records.base import Record, digest, family_of
+from kernelwatch.records.base import Record, case_id, digest, family_of, parts_of
 from kernelwatch.records.findings import (
     Event,
     Finding,
@@ -33,6 +33,7 @@ from kernelwatch.records.measurement import (
     Work,
     middle_mean,
 )
+from kernelwatch.records.names import Lineage, Names
 from kernelwatch.records.origin import (
     MOST_SHARDS,
     UNNAMED,
@@ -78,11 +79,13 @@ __all__ = [
     "Kernel",
     "Limit",
     "Limits",
+    "Lineage",
     "Match",
     "Measurement",
     "Metric",
     "MixRow",
     "Named",
+    "Names",
     "Occupancy",
     "Record",
     "Rematch",
@@ -96,6 +99,7 @@ __all__ = [
     "Trial",
     "Verdict",
     "Work",
+    "case_id",
     "digest",
     "family_of",
     "finding_key",
@@ -103,4 +107,5 @@ __all__ = [
     "origin_of",
     "outcome_of",
     "paired",
+    "parts_of",
 ]

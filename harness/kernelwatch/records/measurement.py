@@ -155,6 +155,12 @@ class Measurement(Record):
     targets: tuple[Target, ...] = ()
     trial: Trial | None = None
     skipped: str | None = None  # why this runner did not time it or, with no targets, build it
+    named: str | None = None  # its id at its own commit, if it has another since
+
+    @property
+    def own_id(self) -> str:
+        """No rename changes it, so findings are known by it."""
+        return self.named or self.case
 
     def target(self, arch: str) -> Target | None:
         return next((target for target in self.targets if target.arch == arch), None)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from kernelwatch.records.base import Record, family_of
 from kernelwatch.records.measurement import Failure, Health, Measurement, Target
+from kernelwatch.records.names import Names
 from kernelwatch.records.origin import WHOLE, Commit, Runner, Shard, Toolchain
 from kernelwatch.stats.interval import Estimate, estimate
 
@@ -29,10 +30,17 @@ class Snapshot(Stored):
     broken_families: dict[str, Failure] = {}
     measurements: tuple[Measurement, ...] = ()
     shard: Shard = WHOLE  # it says nothing of the families of other shards
+    borrowed: dict[str, str] = {}  # a family that this commit lacks -> the commit that lent it
+    names: Names | None = None  # as they were declared when this was written
 
     @cached_property
     def cases(self) -> dict[str, Measurement]:
         return {measurement.case: measurement for measurement in self.measurements}
+
+    def changed(self, **changes: object) -> "Snapshot":
+        """model_copy would keep the cached `cases`."""
+        fields = {name: getattr(self, name) for name in Snapshot.model_fields}
+        return Snapshot.model_validate(fields | changes)
 
     @property
     def families(self) -> set[str]:

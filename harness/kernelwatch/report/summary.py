@@ -139,6 +139,8 @@ def _timing(report: RunReport) -> str:
         return f"not measured: {report.why_no_gpu}"
     measurements = report.newest.measurements
     line = f"{counted(sum(each.timed for each in measurements), 'case')} timed on the {gpu.model}"
+    if static := sum(bool(each.targets) and not each.work for each in measurements):
+        line += f"; {static} with no workload"
     if skipped := [each for each in measurements if each.skipped and not each.unseen]:
         line += f"; {len(skipped)} skipped ({skipped[0].case}: {skipped[0].skipped})"
     return line

@@ -93,6 +93,9 @@ def disassemble(cubin: Path, with_lines: bool = False, keep: bool = False) -> Li
 def _plain_path(path: str) -> str:
     """From a line table, where a byte past ASCII stands as a backslash and three octal digits."""
     escape = re.compile(rb'\\([0-3][0-7]{2}|["\\])')
+    # NVRTC takes all but the first backslash of such a run for a folder's: \303/251
+    run = re.compile(r"\\3[0-7]{2}(?:/2[0-7]{2})+")
+    path = run.sub(lambda found: found[0].replace("/", "\\"), path)
     data = escape.sub(
         lambda m: bytes([int(m[1], 8)]) if m[1].isdigit() else m[1], os.fsencode(path)
     )

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,8 +11,12 @@ from typing import Any
 
 from kernelwatch import yaml_file
 from kernelwatch.errors import InputError
+from kernelwatch.records import Lineage
+from kernelwatch.records import case_id as case_id
+from kernelwatch.records import parts_of as parts_of
 from kernelwatch.suite import layout
 from kernelwatch.suite.manifest import Manifest, Settings, SizeValue
+from kernelwatch.suite.submodules import FETCH, absent_around, absent_in
 
 KERNELS, MANIFESTS, WORKLOAD = layout.KERNELS, layout.MANIFESTS, layout.WORKLOAD
 SOURCE_SUFFIXES = layout.SOURCE_SUFFIXES
@@ -74,6 +78,7 @@ class Case:
     variant: Variant
     arguments: Mapping[str, SizeValue]  # for the workload's launch()
     declared: Declared = field(default_factory=Declared)  # in place of a workload
+    named: str | None = None  # its id at its own commit, if it has another since
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,7 @@ class Family:
     name: str
     workload: str  # empty: it is watched for its static metrics alone
     cases: tuple[Case, ...]
+    lineage: Lineage | None = None
 
     @property
     def python(self) -> dict[str, Any] | None:
@@ -104,21 +110,10 @@ class Suite:
         return [family for family in self.families if family.workload]
 
 
-def case_id(family: str, values: Mapping[str, str], size: str) -> str:
-    """`family/axis=value,.../size`, axes sorted; `family/size` where there are none."""
-    variant = ",".join(f"{axis}={values[axis]}" for axis in sorted(values))
-    return "/".join(part for part in (family, variant, size) if part)
-
-
-def parts_of(case: str) -> tuple[str, dict[str, str], str]:
-    """The arguments of `case_id`."""
-    family, *variant, size = case.split("/")
-    settings = (each.partition("=") for part in variant for each in part.split(","))
-    return family, {axis: value for axis, _, value in settings}, size
-
-
 def read_suite(tree: Path) -> Suite:
     """Reads manifests only, and runs none of the tree's code."""
+    if KERNELS in absent_in(tree):
+        raise InputError(f"The submodule {KERNELS} is empty.", f"{FETCH.capitalize()}.")
     families, broken = [], {}
     for folder in sorted((tree / KERNELS).glob("*/")):
         if any(os.path.lexists(folder / name) for name in MANIFESTS):
@@ -129,7 +124,21 @@ def read_suite(tree: Path) -> Suite:
         elif near := get_close_matches(MANIFESTS[0], [p.name for p in folder.iterdir()], 1, 0.85):
             cause = f"{KERNELS}/{folder.name} has {near[0]}, but no {MANIFESTS[0]}."
             broken[folder.name] = InputError(cause, "Rename it, or move it away.")
-    return Suite(tuple(families), broken)
+    broken |= _claiming_what_is_taken(families, broken)
+    return Suite(tuple(each for each in families if each.name not in broken), broken)
+
+
+def _claiming_what_is_taken(families: list[Family], others: Iterable[str]) -> dict[str, InputError]:
+    taken, found = {*others, *(each.name for each in families)}, {}
+    for family in families:
+        for old in family.lineage.families if family.lineage else ():
+            if old in taken:
+                found[family.name] = InputError(
+                    f"{KERNELS}/{family.name}: formerly: the family name '{old}' is taken.",
+                    "A history has one heir. Remove `family` from `formerly`, or rename the other.",
+                )
+            taken.add(old)
+    return found
 
 
 def _read_family(tree: Path, folder: str) -> Family:
@@ -155,7 +164,7 @@ def _read_family(tree: Path, folder: str) -> Family:
             cases.append(Case(case_id(name, values, size), variant, numbers | values, declared))
     if not cases:
         raise InputError(f"{shown}: exclude leaves no case.", "Narrow its rules.")
-    return Family(name, workload, tuple(sorted(cases, key=lambda case: case.id)))
+    return Family(name, workload, tuple(sorted(cases, key=lambda case: case.id)), manifest.lineage)
 
 
 def _workload(tree: Path, shown: str, manifest: Manifest) -> str:
@@ -214,7 +223,8 @@ def _variant(tree: Path, shown: str, manifest: Manifest, values: list[Settings])
         tuple(sorted(_merged(layers, "env").items())),
     )
     for path in (each for each in command.inputs if not os.path.lexists(tree / each)):
-        raise InputError(f"{shown}: inputs: '{path}' does not exist.", _FROM_THE_ROOT)
+        if not absent_around(tree, [path]):
+            raise InputError(f"{shown}: inputs: '{path}' does not exist.", _FROM_THE_ROOT)
     return Variant(
         source=manifest.source and located(manifest.source, "source"),
         entry=manifest.entry,
@@ -243,6 +253,9 @@ def _located(tree: Path, shown: str, path: str, key: str) -> str:
     places = [os.path.normpath(start / path) for start in (Path(shown).parent, Path())]
     for place in places:
         if place.split("/")[0] != ".." and is_there(tree / place):
+            return place
+    for place in places:  # its cases are skipped, which beats calling the family broken
+        if absent_around(tree, [place]):
             return place
     problem = "is not a file" if key == "source" else "is not a folder"
     if places[0].split("/")[0] == "..":

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from kernelwatch.frameworks import known as frameworks
+from kernelwatch.records import Lineage
 from kernelwatch.yaml_file import Architectures, OneOrMore, Section
 
 MAX_CASES = 10_000
@@ -102,6 +103,7 @@ def _number_if_one(value: object) -> object:
 
 Name = Annotated[str, AfterValidator(_name)]
 Choices = Annotated[tuple[str, ...], OneOrMore, Field(min_length=1)]
+Former = Annotated[tuple[Name, ...], OneOrMore]
 Rules = tuple[Annotated[dict[str, Choices], Field(min_length=1)], ...]
 Size = Annotated[
     dict[str, Annotated[SizeValue, BeforeValidator(_number_if_one)]],
@@ -138,6 +140,34 @@ class Settings(Section):
     nvrtc: Annotated[str, AfterValidator(release)] | None = None
 
 
+class Formerly(Section):
+    """Each map leads from a present name to what it was called before."""
+
+    family: Annotated[tuple[str, ...], OneOrMore] = ()
+    axes: dict[str, Former] = {}
+    values: dict[str, dict[str, Former]] = {}
+    sizes: dict[str, Former] = {}
+
+
+def _check_renames(what: str, renames: Mapping[str, Former], present: Collection[str]) -> None:
+    taken = set(present)
+    for name, former in renames.items():
+        _check_among(what, name, present)
+        for old in former:
+            if old in taken:
+                raise ValueError(f"{what}: '{old}' is taken, so it cannot be a former '{name}'")
+            taken.add(old)
+
+
+def _check_among(what: str, name: str, present: Collection[str]) -> None:
+    if name not in present:
+        raise ValueError(f"{what}: '{name}' is not one of today's: {', '.join(present) or 'none'}")
+
+
+def _reversed(renames: Mapping[str, Former]) -> dict[str, str]:
+    return {old: name for name, former in renames.items() for old in former}
+
+
 class Manifest(Settings):
     source: str = ""
     build: str = ""
@@ -149,6 +179,20 @@ class Manifest(Settings):
     axes: dict[Name, Annotated[dict[Name, Settings], Field(min_length=1)]] = {}
     sizes: Annotated[dict[Name, Size], Field(min_length=1)] = {"default": {}}
     exclude: Rules = ()
+    inherits: dict[str, str] = {}  # a new axis -> the value that goes on with the cases' history
+    formerly: Formerly = Formerly()
+
+    @property
+    def lineage(self) -> Lineage | None:
+        before = self.formerly
+        found = Lineage(
+            families=before.family,
+            axes=_reversed(before.axes),
+            values={axis: _reversed(each) for axis, each in before.values.items()},
+            sizes=_reversed(before.sizes),
+            inherits=self.inherits,
+        )
+        return None if found == Lineage() else found
 
     def excludes(self, values: Mapping[str, str], size: str) -> bool:
         chosen = {SIZE: size, **values}
@@ -192,6 +236,26 @@ class Manifest(Settings):
             for value in set(values).difference(known[key]):
                 raise ValueError(f"{key} is one of {', '.join(known[key])}, not '{value}'")
         return rules
+
+    @field_validator("inherits")
+    @classmethod
+    def _inherits_what_exists(cls, heirs: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        axes = info.data.get("axes", {})
+        for axis, value in heirs.items():
+            _check_among("axes", axis, axes)
+            _check_among(axis, value, axes[axis])
+        return heirs
+
+    @field_validator("formerly")
+    @classmethod
+    def _renames_what_exists(cls, before: Formerly, info: ValidationInfo) -> Formerly:
+        axes = info.data.get("axes", {})
+        _check_renames("axes", before.axes, axes)
+        _check_renames("sizes", before.sizes, info.data.get("sizes", ()))
+        for axis, renames in before.values.items():
+            _check_among("axes", axis, axes)
+            _check_renames(axis, renames, axes[axis])
+        return before
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

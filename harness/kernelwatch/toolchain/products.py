@@ -27,6 +27,7 @@ from kernelwatch.toolchain.nvcc import banner, run_with_children
 log = logging.getLogger(__name__)
 
 TIME_LIMIT = 3600
+OWN_NVCC = "the build's nvcc"  # among a toolchain's versions
 # ptxas info    : Compiling entry function 'gemm' for 'sm_90'
 _ENTRY = re.compile(r"Compiling entry function '[^']+' for '(sm_\w+)'")
 
@@ -44,7 +45,7 @@ def own_nvcc() -> str | None:
 
 def versions() -> dict[str, str]:
     """What a build adds to the toolchain. Where it takes our nvcc, that is in it already."""
-    return {"the build's nvcc": _nvcc_version(found)} if (found := own_nvcc()) else {}
+    return {OWN_NVCC: _nvcc_version(found)} if (found := own_nvcc()) else {}
 
 
 class Products:

@@ -1,5 +1,6 @@
 """Which findings the `accepted` entries of kernelwatch.yaml cover."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
@@ -23,6 +24,11 @@ class Acceptances:
         """`snapshots` are by runner."""
         self._line = line
         self._measured = {s.commit.hash: s.commit for own in snapshots.values() for s in own}
+        every = (snapshot for own in snapshots.values() for snapshot in own)
+        self._former: dict[str, set[str]] = defaultdict(set)  # an entry outlasts a rename
+        for each in (m for snapshot in every for m in snapshot.measurements):
+            if each.named:
+                self._former[each.case].add(each.named)
         self._entries = [(each, self.meant_by(each.commit)) for each in entries]
         listed = (f for f in findings if f.regression and f.metric != "status" and self._entry(f))
         self._outcomes = {outcome_of(each.key): self._entry(each) for each in listed}
@@ -43,8 +49,9 @@ class Acceptances:
         return {each.hash for each in self._line if authorship(each) in old}
 
     def _entry(self, finding: Finding) -> Acceptance | None:
+        names = (finding.case, *self._former.get(finding.case, ()))
         for entry, commits in self._entries:
-            is_case = any(fnmatchcase(finding.case, entry.case + end) for end in ("", "/*"))
+            is_case = any(fnmatchcase(n, entry.case + end) for n in names for end in ("", "/*"))
             if finding.commit in commits and is_case and entry.metric in (None, finding.metric):
                 return entry
         return None

@@ -7,12 +7,15 @@ from functools import partial
 from statistics import median
 
 from kernelwatch.config import Config
+from kernelwatch.frameworks.known import KNOWN
 from kernelwatch.pairing import paired
 from kernelwatch.records import Event, Measurement, Snapshot
 from kernelwatch.shards import within
+from kernelwatch.toolchain.products import OWN_NVCC
 
 REMEMBERED_RUNS = 10
 MARGIN = 2  # times the threshold, since timings taken apart are noisier than a rematch
+_ONCE_NEEDED = (*KNOWN, OWN_NVCC)  # they join the toolchain with the first family that uses them
 Run = list[Snapshot]
 
 
@@ -107,7 +110,8 @@ def _changes(before: Snapshot, after: Snapshot) -> Iterator[str]:
     old, new = _setup(before), _setup(after)
     for part in old | new:
         values = old.get(part, "none"), new.get(part, "none")
-        if values[0] != values[1] and "unknown" not in values:
+        is_first_use = part in _ONCE_NEEDED and part not in old
+        if values[0] != values[1] and "unknown" not in values and not is_first_use:
             yield f"{part} {values[0]} -> {values[1]}"
 
 

@@ -100,8 +100,10 @@ def _finding(slot: Slot, fault: Fault, point: Point, timeline: Timeline) -> Find
         base = None  # the architecture was not watched then, so this commit may be innocent
     target = fault.target
     code = target.fingerprint if target else None
+    measurement = point.snapshot.cases.get(slot.case)
+    own = slot._replace(case=measurement.own_id) if measurement else slot
     return Finding(
-        key=finding_key(slot.case, str(tuple(slot)), None, code or fault.detail),
+        key=finding_key(own.case, str(tuple(own)), None, code or fault.detail),
         case=slot.case,
         kernel=fault.kernel or (target.kernels[0].name if target else None),
         arch=slot.arch,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kernelwatch.architectures import number
 from kernelwatch.config import Config
-from kernelwatch.records import Commit, Finding, Rematch, Snapshot, finding_key
+from kernelwatch.records import Commit, Finding, Rematch, Snapshot
 from kernelwatch.verdict.agenda import TRIES, rematches_to_play
 from kernelwatch.verdict.causes import Explanations, explained, is_suspicious
 from kernelwatch.verdict.creep import judge_creep
@@ -92,7 +92,7 @@ def _suspects(untimed: list[Change], explanations: Explanations) -> list[Finding
     for change in untimed:
         if is_suspicious(explanations.get(change.identity, ())) and not change.is_new_level:
             suspect = Finding(
-                key=finding_key(change.case, "code", *change.fingerprints),
+                key=change.key("code"),
                 case=change.case,
                 kernel=change.after.target.kernels[0].name,
                 arch=change.after.target.arch,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from kernelwatch.config import Config, Thresholds
-from kernelwatch.records import Finding, Match, Rematch, Verdict, finding_key
+from kernelwatch.records import Finding, Match, Rematch, Verdict
 from kernelwatch.stats.interval import CONFIDENCE, Estimate, estimate
 from kernelwatch.stats.stopping import SHORT_NS, is_beyond, is_within
 from kernelwatch.verdict.recovery import Matches, Steps, recovery
@@ -59,7 +59,9 @@ def judge_speed(series: Series, matches: Matches, config: Config) -> Iterator[Fi
     steps = list(series.items())
     for index, (_, change) in enumerate(steps):
         if change and change.is_new_level:
-            yield _finding(change, "new-level", "new size, dtype, inputs or declared work")
+            what = "new size, dtype, inputs or declared work"
+            lent = "the family is not the version that earlier commits borrowed"
+            yield _finding(change, "new-level", lent if change.is_lent_anew else what)
         elif change and change.fingerprints in matches:
             yield judge_change(change, steps[index + 1 :], matches, config)
 
@@ -107,7 +109,7 @@ def _evidence(match: Match, found: Estimate) -> str:
 
 def _finding(change: Change, verdict: Verdict, summary: str, **more: object) -> Finding:
     known = {
-        "key": finding_key(change.case, "throughput", *change.fingerprints),
+        "key": change.key("throughput"),
         "case": change.case,
         "kernel": change.after.target.kernels[0].name,
         "arch": change.after.target.arch,

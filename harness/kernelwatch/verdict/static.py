@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kernelwatch.config import Config, Thresholds
 from kernelwatch.pairing import paired
-from kernelwatch.records import Finding, Kernel, Metric, Verdict, finding_key
+from kernelwatch.records import Finding, Kernel, Metric, Verdict
 from kernelwatch.sass.occupancy import register_steps
 from kernelwatch.verdict.timeline import Change, Series
 
@@ -76,7 +76,7 @@ def _finding(
     fix = _recovery(new, lambda kernel: rule.harm(before, rule.read(kernel)) < limit, later)
     several = len(change.after.target.kernels) > 1
     return Finding(
-        key=finding_key(change.case, rule.metric + new.name * several, *change.fingerprints),
+        key=change.key(rule.metric + new.name * several),
         case=change.case,
         kernel=new.name,
         arch=change.after.target.arch,

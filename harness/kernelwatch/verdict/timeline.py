@@ -4,7 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from kernelwatch.records import Changed, Commit, Failure, Measurement, Snapshot, Target, family_of
+from kernelwatch.records import (
+    Changed,
+    Commit,
+    Failure,
+    Measurement,
+    Snapshot,
+    Target,
+    family_of,
+    finding_key,
+)
 from kernelwatch.shards import lanes
 
 
@@ -53,7 +62,19 @@ class Change:
 
     @property
     def is_new_level(self) -> bool:
-        return self.before.measurement.work != self.after.measurement.work
+        return self.before.measurement.work != self.after.measurement.work or self.is_lent_anew
+
+    @property
+    def is_lent_anew(self) -> bool:
+        """Its sides have two versions of a borrowed family, which may be all that differs."""
+        family = family_of(self.case)
+        lender = self.before.snapshot.borrowed.get(family)
+        other = self.after.snapshot.borrowed.get(family)
+        return bool(lender) and lender != (other or self.after.commit)
+
+    def key(self, what: str) -> str:
+        """Of a finding about it."""
+        return finding_key(self.after.measurement.own_id, what, *self.fingerprints)
 
 
 # One case on one architecture: commit -> its change, or None where it was removed. Oldest first.

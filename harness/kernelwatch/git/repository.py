@@ -1,4 +1,4 @@
-"""Reading a repository. Nothing here changes the user's working tree, index or branches."""
+"""Reading a repository. A commit's files include those of its submodules."""
 
 import os
 import re
@@ -6,62 +6,33 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from kernelwatch.command import captured
-from kernelwatch.errors import InputError, MachineError
+from kernelwatch.errors import InputError
 from kernelwatch.files import write_atomically
+from kernelwatch.git.calling import call, git
+from kernelwatch.git.trees import Trees
 from kernelwatch.records import Commit
-
-# Set inside git hooks, where they would aim every command at the hook's repository and index.
-_INHERITED = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"}
-
-
-def environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _INHERITED}
-
-
-def _call(folder: Path, *args: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    try:
-        return captured(
-            ["git", *args], folder, environment() | {"GIT_OPTIONAL_LOCKS": "0"} | variables
-        )
-    except FileNotFoundError:
-        raise MachineError("git was not found.", "Install git and put it on PATH.") from None
-
-
-def git(folder: Path, *args: str, **variables: str) -> str:
-    return output_of(_call(folder, *args, **variables), folder)
-
-
-def output_of(done: subprocess.CompletedProcess[str], folder: Path) -> str:
-    """Of a git command that had to succeed."""
-    if done.returncode:
-        raise MachineError(
-            f"git failed in {folder}: {done.stderr.strip()}",
-            "Check the repository with `git fsck`, and that the disk has room.",
-        )
-    return done.stdout
 
 
 class Repository:
     def __init__(self, inside: Path) -> None:
-        found = _call(inside, "rev-parse", "--show-toplevel", "--absolute-git-dir")
+        found = call(inside, "rev-parse", "--show-toplevel", "--absolute-git-dir")
         if found.returncode:
             raise InputError(
                 f"{inside} is not in a usable git repository: {found.stderr.strip()}",
                 "Change to the repository that holds the kernels, or make one with `git init`.",
             )
         self.root, self._git_dir = map(Path, found.stdout.splitlines())
-        self._variables: dict[str, str] = {}
+        self.trees = Trees(self.root)
         self._relinked: dict[tuple[str, str], bool] = {}
 
     def _call(self, *args: str) -> subprocess.CompletedProcess[str]:
-        return _call(self.root, *args, **self._variables)
+        return call(self.root, *args, **self.trees.variables)
 
     def _git(self, *args: str, **variables: str) -> str:
-        return git(self.root, *args, **self._variables, **variables)
+        return git(self.root, *args, **self.trees.variables | variables)
 
     def require_full_history(self) -> None:
         if self._git("rev-parse", "--is-shallow-repository").strip() == "true":
@@ -111,6 +82,15 @@ class Repository:
     def commit(self, revision: str) -> Commit:
         return self.history(revision, limit=1)[0]
 
+    def committed(self, commit: str) -> int:
+        """The committer's date, which unlike the author's grows along a branch."""
+        return int(self._git("rev-list", "-1", "--timestamp", commit, "--").split()[0])
+
+    def last_change(self, commit: str, paths: Iterable[str]) -> str:
+        """The commit on its first-parent line that last touched one of the paths."""
+        args = ["--literal-pathspecs", "rev-list", "-1", "--first-parent", commit, "--", *paths]
+        return self._git(*args).strip() or commit
+
     def between(self, older: str, newer: str) -> set[str]:
         span = f"{self.resolve(older)}..{self.resolve(newer)}"
         return set(self._git("rev-list", "--first-parent", span, "--").split())
@@ -142,6 +122,7 @@ class Repository:
 
     def differs(self, one: str, other: str, paths: Iterable[str]) -> bool:
         """Any path may lead through a symbolic link, so a change to one counts for all."""
+        one, other = (self.trees.filled(each).tree for each in (one, other))
         if (one, other) not in self._relinked:
             changes = self._call("diff-tree", "-r", "--raw", one, other, "--").stdout
             self._relinked[one, other] = bool(re.search(r"^:(\d+ )?120000 ", changes, re.MULTILINE))
@@ -150,7 +131,11 @@ class Repository:
 
     def read(self, commit: str, path: str) -> str:
         """The text of a file at a commit; empty if there is none."""
-        return self._call("cat-file", "blob", f"{commit}:{path}").stdout
+        return self._call("cat-file", "blob", f"{self.trees.filled(commit).tree}:{path}").stdout
+
+    def has_whole(self, commit: str) -> bool:
+        """Whether this clone has the commit, and its version of every submodule."""
+        return self.trees.has(commit) and self.trees.filled(commit).is_whole
 
     def has_uncommitted(self, path: str) -> bool:
         return bool(self._git("status", "--porcelain", "--untracked-files=normal", "--", path))
@@ -162,27 +147,41 @@ class Repository:
         Its objects lie outside the repository, and last as long as the context.
         """
         head = self.resolve("HEAD")
-        objects = self.root / self._git("rev-parse", "--git-path", "objects").rstrip("\n")
+        objects = self.root / git(self.root, "rev-parse", "--git-path", "objects").rstrip("\n")
         who = {"NAME": "kernelwatch", "EMAIL": "compare@kernelwatch.invalid"}
         own = {f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()}
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             scratch = Path(folder)
             write_atomically(scratch / "objects/info/alternates", os.fsencode(objects) + b"\n")
             if (self._git_dir / "index").exists():  # so that unchanged files are not read
                 shutil.copy2(self._git_dir / "index", scratch / "index")
             own["GIT_INDEX_FILE"] = str(scratch / "index")
-            self._variables = {"GIT_OBJECT_DIRECTORY": str(scratch / "objects")}
+            own["GIT_OBJECT_DIRECTORY"] = str(scratch / "objects")
+            self.trees.passing = [scratch / "objects"]
             try:
                 others = self._git("ls-files", "-z", "--others", "--exclude-standard").split("\0")
                 nested = [f":(exclude,literal){name}" for name in others if name.endswith("/")]
                 private = ["-c", "core.splitIndex=false", "-c", "core.looseCompression=0"]
                 private += ["-c", f"core.hooksPath={os.devnull}"]
                 self._git(*private, "add", "--all", "--", ".", *nested, **own)
+                for path, inner in self._edited_submodules():
+                    link = f"160000,{stack.enter_context(inner.working_tree())},{path}"
+                    self._git(*private, "update-index", "--cacheinfo", link, **own)
+                    self.trees.passing += inner.trees.passing
                 tree = self._git(*private, "write-tree", **own).strip()
                 made = ["commit-tree", "--no-gpg-sign", "-p", head, "-m", "Working tree", tree]
                 yield self._git(*made, **own).strip()
             finally:
-                self._variables = {}
+                self.trees.passing = []
+
+    def _edited_submodules(self) -> Iterator[tuple[str, "Repository"]]:
+        if (self.root / ".gitmodules").exists():
+            for row in self._git("ls-files", "-z", "--stage").split("\0"):
+                path = row.partition("\t")[2]
+                if row.startswith("160000") and (self.root / path / ".git").exists():
+                    inner = Repository(self.root / path)
+                    if inner.has_uncommitted("."):
+                        yield path, inner
 
     def export(self, commit: str, folder: Path) -> Path:
         """Make `folder`/tree hold exactly the commit's files. The caller owns `folder` alone.
@@ -197,9 +196,10 @@ class Repository:
         for setting in ("sparseCheckout", "splitIndex", "fsmonitor", "autocrlf", "ignoreStat"):
             private += ["-c", f"core.{setting}=false"]
         private += ["-c", f"core.hooksPath={os.devnull}"]
-        variables = self._variables | {"GIT_INDEX_FILE": str(index)}
-        update = ["read-tree", "--reset", "-u", "--no-recurse-submodules", commit]
-        if _call(tree, *private, *update, **variables).returncode:
+        whole = self.trees.filled(commit).tree
+        variables = self.trees.variables | {"GIT_INDEX_FILE": str(index)}
+        update = ["read-tree", "--reset", "-u", "--no-recurse-submodules", whole]
+        if call(tree, *private, *update, **variables).returncode:
             index.unlink(missing_ok=True)  # damaged, or it names objects that are gone
             git(tree, *private, *update, **variables)
         git(tree, *private, "clean", "-ffdxq", **variables)

@@ -1,0 +1,56 @@
+"""Stored records, with their cases under today's names. The files stay as they were written."""
+
+from kernelwatch.records import (
+    Analysis,
+    Measurement,
+    Names,
+    Rematch,
+    Shard,
+    Snapshot,
+    Stored,
+)
+
+
+class Renamer:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        # Most commits have the same cases, and share their measurements in memory.
+        self._maps: dict[tuple[tuple[str, ...], Shard], dict[str, str]] = {}
+        self._copies: dict[tuple[int, str], tuple[Measurement, Measurement]] = {}
+
+    def __call__(self, record: Stored) -> Stored:
+        if isinstance(record, Snapshot):
+            return self._snapshot(record)
+        if isinstance(record, Rematch):
+            matches = (m.model_copy(update={"case": self._case(m.case)}) for m in record.matches)
+            return record.model_copy(update={"matches": tuple(matches)})
+        if isinstance(record, Analysis):
+            rows = []
+            for row in record.explanations:  # a case that a shard kept from its new name needs both
+                more = ((self._case(case), *codes) for case, *codes in row.changes)
+                both = tuple(dict.fromkeys((*row.changes, *more)))
+                rows.append(row.model_copy(update={"changes": both}))
+            return record.model_copy(update={"explanations": tuple(rows)})
+        return record
+
+    def _case(self, case: str) -> str:
+        return self._names.renamed([case]).get(case, case)
+
+    def _snapshot(self, snapshot: Snapshot) -> Snapshot:
+        cases, shard = tuple(each.own_id for each in snapshot.measurements), snapshot.shard
+        if (new := self._maps.get((cases, shard))) is None:
+            new = self._maps[cases, shard] = self._names.renamed(cases, shard)
+        rows = (self._as(each, new.get(each.own_id, each.own_id)) for each in snapshot.measurements)
+        by_family = {
+            field: {self._names.family(k, shard): v for k, v in getattr(snapshot, field).items()}
+            for field in ("broken_families", "borrowed")
+        }
+        return snapshot.changed(measurements=tuple(rows), **by_family)
+
+    def _as(self, old: Measurement, case: str) -> Measurement:
+        if case == old.case:
+            return old
+        if (id(old), case) not in self._copies:
+            named = None if case == old.own_id else old.own_id
+            self._copies[id(old), case] = old, old.model_copy(update={"case": case, "named": named})
+        return self._copies[id(old), case][1]

@@ -1,0 +1,32 @@
+"""The examples that `init --example` writes, and edits that make each worse."""
+
+import pytest
+
+from kernelwatch.frameworks import known
+from kernelwatch.pipeline.scaffold import TEMPLATES
+
+# Each keeps the result right.
+SLOWER = {
+    "cupy": (  # neighbouring threads no longer read neighbouring addresses
+        "int const i = blockIdx.x * blockDim.x + threadIdx.x;",
+        "int const i = threadIdx.x * gridDim.x + blockIdx.x;",
+    ),
+    "triton": (  # the loads and stores can no longer be vectors
+        "across = tl.arange(0, BLOCK)",
+        "across = tl.arange(0, BLOCK) * 33 % BLOCK",
+    ),
+    "cute": ("stride=(TILE + 1, 1)", "stride=(TILE * 9, 1)"),  # bank conflicts, and fewer blocks
+}
+
+
+def example(name, config, edit=None):
+    """Its files. Without its framework, the test skips or, in CI, fails."""
+    if why := known.why_missing(name):
+        (pytest.fail if config.getoption("--require-tools") else pytest.skip)(
+            f"{why}: `make frameworks` does"
+        )
+    paths = (each for each in (TEMPLATES / name).rglob("*") if each.suffix in (".py", ".yaml"))
+    files = {str(path.relative_to(TEMPLATES / name)): path.read_text() for path in paths}
+    edited = {path: text.replace(*edit) for path, text in files.items()} if edit else files
+    assert not edit or edited != files
+    return {path: text.replace("[sm_80, sm_90]", "[sm_90]") for path, text in edited.items()}

@@ -1,0 +1,44 @@
+"""Kernels launched from Python, on a real GPU."""
+
+import pytest
+
+from examples import SLOWER, example
+from nights import issues, night, regressions
+
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
+
+
+@pytest.mark.parametrize("name", ["cupy", "triton", "cute"])
+def test_an_example_is_timed_and_a_planted_slowdown_is_caught(repo, pytestconfig, name):
+    first = repo.commit("add", example(name, pytestconfig))
+    repo.commit("reword", example(name, pytestconfig, ("Nothing here", "None of this")))
+    culprit = repo.commit("plant", example(name, pytestconfig, SLOWER[name]))
+    report = night(repo)
+    cases = repo.snapshot(first).measurements
+    assert [(each.timed, each.failures) for each in cases] == [(True, [])] * 2
+    for each in cases:
+        assert each.trial.driver_registers == each.target(each.trial.arch).kernels[0].registers
+    assert regressions(report, "throughput") == [(each.case, culprit) for each in cases]
+    assert issues(repo) == [(culprit, "open")]
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "kind", "told"),
+    [
+        ("cupy", ("a * x[i] + y[i]", "a * x[i]"), "wrong", "elements are wrong"),
+        ("cupy", ("out[i] = a", "out[i + (1ll << 40)] = a"), "crash", "llegal"),
+        (
+            "cupy",
+            ("(a, x, y, out)\n", "(a, x, y, out); stream.synchronize()\n"),
+            "workload",
+            "wait",
+        ),
+        ("triton", ("raised / tl", "raised + tl"), "wrong", "elements are wrong"),
+        ("triton", ("target + at", "target + at + (1 << 40)"), "crash", "llegal"),
+    ],
+)
+def test_a_faulty_call_is_a_finding_and_never_a_timing(repo, pytestconfig, name, edit, kind, told):
+    repo.commit("add", example(name, pytestconfig, edit))
+    trial = night(repo).newest.measurements[0].trial
+    assert (trial.failure.kind, trial.samples_ns) == (kind, ())
+    assert told in trial.failure.message
