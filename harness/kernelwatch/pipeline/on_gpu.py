@@ -48,8 +48,9 @@ class OnGpu:
             if prepared == family:
                 return gpu
             gpu.close()  # or the next would wait for its lock
+        uuid, workload = self._device.uuid, family.workload
         return Supervisor(
-            self._device.uuid, self.gate, tree, family.workload, standby=self._standby
+            uuid, self.gate, tree, workload, standby=self._standby, python=family.python
         )
 
     def time(
@@ -116,6 +117,10 @@ class OnGpu:
             return measurement.model_copy(update={"skipped": f"it is not for {self._arch}"})
         if not (code := target.fingerprint):
             return measurement
+        if (pin := case.variant.nvrtc) and int(pin.split(".")[0]) > self._device.cuda_major:
+            return measurement.model_copy(
+                update={"skipped": f"the driver is too old for CUDA {pin}"}
+            )
         if code not in self._trials:
             outcome = gpu.time(case.arguments, built.sides[code])
             if outcome.skipped:

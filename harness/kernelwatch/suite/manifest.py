@@ -16,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from kernelwatch.frameworks import known as frameworks
+from kernelwatch.records import Lineage
 from kernelwatch.yaml_file import Architectures, OneOrMore, Section
 
 MAX_CASES = 10_000
@@ -101,6 +103,7 @@ def _number_if_one(value: object) -> object:
 
 Name = Annotated[str, AfterValidator(_name)]
 Choices = Annotated[tuple[str, ...], OneOrMore, Field(min_length=1)]
+Former = Annotated[tuple[Name, ...], OneOrMore]
 Rules = tuple[Annotated[dict[str, Choices], Field(min_length=1)], ...]
 Size = Annotated[
     dict[str, Annotated[SizeValue, BeforeValidator(_number_if_one)]],
@@ -113,6 +116,10 @@ ByKernel = BeforeValidator(lambda value: {"": value} if isinstance(value, str) e
 _ORIGINS = {
     "source": ("output", "inputs", "env"),
     "build": ("entry", "launcher", "nvrtc"),
+    "framework": (
+        *("entry", "launcher", "nvrtc", "output", "inputs", "env"),
+        *("defines", "options", "headers"),
+    ),
 }
 
 
@@ -133,9 +140,38 @@ class Settings(Section):
     nvrtc: Annotated[str, AfterValidator(release)] | None = None
 
 
+class Formerly(Section):
+    """Each map leads from a present name to what it was called before."""
+
+    family: Annotated[tuple[str, ...], OneOrMore] = ()
+    axes: dict[str, Former] = {}
+    values: dict[str, dict[str, Former]] = {}
+    sizes: dict[str, Former] = {}
+
+
+def _check_renames(what: str, renames: Mapping[str, Former], present: Collection[str]) -> None:
+    taken = set(present)
+    for name, former in renames.items():
+        _check_among(what, name, present)
+        for old in former:
+            if old in taken:
+                raise ValueError(f"{what}: '{old}' is taken, so it cannot be a former '{name}'")
+            taken.add(old)
+
+
+def _check_among(what: str, name: str, present: Collection[str]) -> None:
+    if name not in present:
+        raise ValueError(f"{what}: '{name}' is not one of today's: {', '.join(present) or 'none'}")
+
+
+def _reversed(renames: Mapping[str, Former]) -> dict[str, str]:
+    return {old: name for name, former in renames.items() for old in former}
+
+
 class Manifest(Settings):
     source: str = ""
     build: str = ""
+    framework: frameworks.Name | None = None
     output: Paths = ()
     inputs: Paths = ()
     entry: Annotated[str, Field(min_length=1)] | None = None
@@ -143,6 +179,20 @@ class Manifest(Settings):
     axes: dict[Name, Annotated[dict[Name, Settings], Field(min_length=1)]] = {}
     sizes: Annotated[dict[Name, Size], Field(min_length=1)] = {"default": {}}
     exclude: Rules = ()
+    inherits: dict[str, str] = {}  # a new axis -> the value that goes on with the cases' history
+    formerly: Formerly = Formerly()
+
+    @property
+    def lineage(self) -> Lineage | None:
+        before = self.formerly
+        found = Lineage(
+            families=before.family,
+            axes=_reversed(before.axes),
+            values={axis: _reversed(each) for axis, each in before.values.items()},
+            sizes=_reversed(before.sizes),
+            inherits=self.inherits,
+        )
+        return None if found == Lineage() else found
 
     def excludes(self, values: Mapping[str, str], size: str) -> bool:
         chosen = {SIZE: size, **values}
@@ -154,7 +204,7 @@ class Manifest(Settings):
             raise ValueError("give `entry`, a kernel, or `launcher`, a host function, not both")
         origin, *others = [key for key in _ORIGINS if getattr(self, key)] or [""]
         if not origin:
-            raise ValueError("the key 'source' is missing (or 'build', for a command)")
+            raise ValueError("the key 'source' is missing (or 'build', or 'framework')")
         refused = (*others, *_ORIGINS[origin])
         for key in refused:
             if self.sets(key):
@@ -163,6 +213,9 @@ class Manifest(Settings):
             raise ValueError("the key 'output' is missing: the files that `build` makes")
         if self.launcher and self.sets("nvrtc"):
             raise ValueError("`nvrtc` does not go with `launcher`, which nvcc compiles")
+        values = (value for axis in self.axes.values() for value in axis.values())
+        if self.framework and any(value.include_dirs for value in values):
+            raise ValueError("with `framework`, `include_dirs` goes at the top level only")
         return self
 
     def sets(self, key: str) -> bool:
@@ -183,6 +236,26 @@ class Manifest(Settings):
             for value in set(values).difference(known[key]):
                 raise ValueError(f"{key} is one of {', '.join(known[key])}, not '{value}'")
         return rules
+
+    @field_validator("inherits")
+    @classmethod
+    def _inherits_what_exists(cls, heirs: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        axes = info.data.get("axes", {})
+        for axis, value in heirs.items():
+            _check_among("axes", axis, axes)
+            _check_among(axis, value, axes[axis])
+        return heirs
+
+    @field_validator("formerly")
+    @classmethod
+    def _renames_what_exists(cls, before: Formerly, info: ValidationInfo) -> Formerly:
+        axes = info.data.get("axes", {})
+        _check_renames("axes", before.axes, axes)
+        _check_renames("sizes", before.sizes, info.data.get("sizes", ()))
+        for axis, renames in before.values.items():
+            _check_among("axes", axis, axes)
+            _check_renames(axis, renames, axes[axis])
+        return before
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
