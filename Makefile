@@ -19,7 +19,9 @@ tools:
 nightly: setup
 	@$(BIN)/kernelwatch nightly $(ARGS)
 
+# Children write no bytecode, so without the first line each would compile the package again.
 test: setup
+	@$(BIN)/python -m compileall -q -x /templates/ harness
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadgroup $(ARGS)
 
 linters: setup

@@ -36,6 +36,8 @@ if os.environ["RUNNER_ENVIRONMENT"] == "self-hosted":
 if "deploy" in sys.argv:
     from kernelwatch.pipeline import pages
     pages.PAUSE_SECONDS = 0
+import forks
+forks.install(with_asv=True)
 from kernelwatch.cli.main import main
 main()
 """

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+import forks
+import warm
 from kernelwatch.config import Config
 from kernelwatch.gpu.device import Device, NoGpuError, find_device
 from kernelwatch.pipeline import runner
@@ -18,6 +20,8 @@ from support import ROOT, Repo
 pytest.register_assert_rewrite("servers.stories")
 # Else NumPy starts a thread for each core, in each of thousands of processes, and they spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+forks.install()
+warm.remember_the_compiler()
 
 
 def pytest_addoption(parser):
@@ -59,6 +63,8 @@ def isolated(request, monkeypatch, cache):
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # the same answers on every machine
+    if any(map(request.node.get_closest_marker, ("cold", "gpu"))):
+        monkeypatch.setenv("COLD", "1")
 
 
 @pytest.fixture(scope="session")

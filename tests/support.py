@@ -109,8 +109,8 @@ def launch(n):
 
 def command(folder, *args, status=0, module="kernelwatch", cold=False):
     args = list(map(str, args))
-    if module == "kernelwatch" and not cold and warm.is_possible():
-        done = warm.run(args, folder, seconds=900)
+    if module in ("kernelwatch", "asv") and not cold and warm.is_possible():
+        done = warm.run(module, args, folder, seconds=900)
     else:
         done = subprocess.run(
             [sys.executable, "-m", module, *args],

@@ -4,6 +4,7 @@ from kernelwatch.suite.cases import read_suite
 from kernelwatch.suite.plans import plan_family
 from support import WORKLOAD, family, write
 
+pytestmark = pytest.mark.cold
 USES_FILES = """
 from pathlib import Path
 import helper
