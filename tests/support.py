@@ -107,9 +107,9 @@ def launch(n):
     return family(name, sums=None, source=source, workload=workload)
 
 
-def command(folder, *args, status=0, module="kernelwatch", cold=False):
+def command(folder, *args, status=0, module="kernelwatch"):
     args = list(map(str, args))
-    if module in ("kernelwatch", "asv") and not cold and warm.is_possible():
+    if module in ("kernelwatch", "asv") and warm.is_possible():
         done = warm.run(module, args, folder, seconds=900)
     else:
         done = subprocess.run(

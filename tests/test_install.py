@@ -93,7 +93,7 @@ def test_from_init_through_a_register_regression_to_its_issue(kind, clone, wheel
     (repo / ".venv").symlink_to(home)
     run(repo, "bash", SETUP)
     where = "import kernelwatch; print(kernelwatch.__file__)"
-    assert run(repo, home / "bin/python", "-c", where).startswith(str(repo / ".venv"))
+    assert run(repo, home / "bin/python", "-c", where).startswith(str(home))
 
     heavier = f"#define SUMS 64{SOURCE}"
     write(repo, {path: heavier.replace("total", "scale") if kind == "wheel" else heavier})

@@ -3,7 +3,7 @@
 Importing takes longer than most commands of the tests. Each command still has a process of its own,
 with its folder, environment, streams and exit status. What Python reads only as it starts cannot be
 had this way, so a command that sets any of it is started afresh; so are all with COLD=1, those of
-a test marked `cold`, and those of test_install.py, test_workflows.py and cli/test_terminal.py.
+a test marked `cold`, and those of test_install.py and test_workflows.py.
 """
 
 import atexit

@@ -45,7 +45,7 @@ def test_a_draft_finds_its_headers_and_gives_a_verdict_at_once(theirs):
     assert (
         keys(theirs, "somme_é") == "source: mes noyaux/somme é.cu\ninclude_dirs: [include, ../..]"
     )
-    theirs.commit("Watch it")
+    assert "\nNext: edit mes noyaux/somme é.cu, and run `kernelwatch compare HEAD`.\n" in said
     theirs.write({"common/sums.h": "#define SUMS 64"})
     assert "REGRESSION: registers" in theirs.kernelwatch("compare", "HEAD", status=1).stdout
     again = theirs.json("init", "mes noyaux/somme é.cu")
@@ -67,10 +67,11 @@ def test_templates_alone_need_an_entry(repo):
     said = repo.kernelwatch("init", "step.cuh", status=2).stderr
     assert "has only templates" in said and "--entry 'step<ARGUMENTS>'" in said
     assert not (repo.root / "kernels").exists()
-    repo.kernelwatch("init", "step.cuh", "--entry", "step<double, 2>")
+    said = repo.kernelwatch("init", "step.cuh", "--entry", "step<double, 2>").stdout
+    assert "Next: commit and then edit step.cuh" in said
     assert keys(repo, "step") == "source: step.cuh\nentry: step<double, 2>"
     draft = (repo.root / "kernels/step/workload.py.draft").read_text()
-    assert 'Input(n, "float64"),  # double const* in\n' in draft and "block=128" in draft
+    assert 'Input(n, "float64"),  # double const* in_\n' in draft and "block=128" in draft
 
 
 PARAMETERS = """

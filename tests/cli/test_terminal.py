@@ -48,8 +48,8 @@ def test_a_terminal_gets_colour_unless_it_declines(args):
 @pytest.mark.parametrize("name", typer.main.get_command(app).commands)
 def test_in_a_workflows_log_help_and_errors_are_plain(tmp_path, monkeypatch, name):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
-    said = command(tmp_path, name, "-h", cold=True).stdout
-    said += command(tmp_path, name, "--no", status=2, cold=True).stderr
+    said = command(tmp_path, name, "-h").stdout
+    said += command(tmp_path, name, "--no", status=2).stderr
     assert said.count(f"Usage: kernelwatch {name}") == 2 and not DECORATED.search(said)
 
 

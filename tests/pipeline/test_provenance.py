@@ -78,7 +78,13 @@ def set_up(folder, source, extras=()):
 
 @pytest.mark.parametrize(
     ("driver", "extras", "asked"),
-    [(0, [], ""), (12040, [], "[cuda12]"), (13010, ["triton"], "[triton,cuda13]")],
+    [
+        (0, [], ""),
+        (0, ["cupy"], "[cupy]"),
+        (12040, [], "[cuda12]"),
+        (12040, ["cupy", "cute"], "[cute,cuda12]"),
+        (13010, ["triton"], "[triton,cuda13]"),
+    ],
 )
 def test_the_script_installs_the_cupy_that_suits_the_driver(
     tmp_path, driver_of, driver, extras, asked

@@ -19,7 +19,7 @@ def _examples() -> list[str]:
 def init(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="Draft a family that watches this .cu file."),
+        typer.Argument(metavar="FILE", help="Draft a family that watches this .cu file."),
     ] = None,
     define: Annotated[
         list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="A macro for FILE.")
@@ -48,7 +48,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Set this repository up, and add families to it. No file is overwritten."""
-    from kernelwatch.pipeline.advice import advice
+    from kernelwatch.pipeline.advice import advice, next_steps
     from kernelwatch.pipeline.drafting import Given, draft_families
     from kernelwatch.pipeline.scaffold import set_up
     from kernelwatch.project import Project
@@ -66,12 +66,7 @@ def init(
         print(f"{'wrote' if is_new else 'kept '} {name}")
     for paragraph in (*(draft.summary for draft in drafts), *notes):
         print(f"\n{paragraph}")
-    if drafts:
-        print(f"\nNext: edit {drafts[0].source}, then run `kernelwatch compare HEAD`.")
-        print("To have every commit watched, commit these files and run `kernelwatch nightly`.")
-    else:
-        print("\nNext: commit these files, then run `kernelwatch nightly`.")
-        print("To watch kernels of your own: `kernelwatch init FILE.cu`.")
+    print(f"\n{next_steps(project.root, drafts[0].source if drafts else None)}")
 
 
 def doctor(

@@ -40,6 +40,25 @@ def advice(root: Path, written: Mapping[str, bool], examples: Sequence[str] = ()
         )
 
 
+def next_steps(root: Path, source: str | None) -> str:
+    """`source` is the file that a family was drafted for."""
+    if not source:
+        return (
+            "Next: commit these files, then run `kernelwatch nightly`.\n"
+            "To watch kernels of your own: `kernelwatch init FILE.cu`."
+        )
+    # Asked in its own folder, which may be a submodule's.
+    folder, name = (root / source).parent, Path(source).name
+    first = "" if _holds(folder, "cat-file", "-e", f"HEAD:./{name}") else "commit and then "
+    return (
+        f"Next: {first}edit {source}, and run `kernelwatch compare HEAD`.\n"
+        "To have every commit watched, commit these files and run `kernelwatch nightly`."
+    )
+
+
 def _is_ignored(root: Path, name: str) -> bool:
-    asked = captured(["git", "check-ignore", "--quiet", "--", name], root, environment())
-    return asked.returncode == 0
+    return _holds(root, "check-ignore", "--quiet", "--", name)
+
+
+def _holds(folder: Path, *question: str) -> bool:
+    return captured(["git", *question], folder, environment()).returncode == 0

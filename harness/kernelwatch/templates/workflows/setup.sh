@@ -19,7 +19,10 @@ version = ctypes.c_int()
 with contextlib.suppress(OSError):
     ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
 print(min(version.value // 1000, 13))')
-if [ "$cuda" -ge 12 ]; then extras+=("cuda$cuda"); fi
+if [ "$cuda" -ge 12 ]; then
+  # In place of the extra `cupy`: two builds of CuPy would overwrite each other's files.
+  read -ra extras <<<"${extras[*]/#cupy/} cuda$cuda"
+fi
 if [ -f "$from" ]; then
   from=$(python3 -c 'import pathlib, sys; print(pathlib.Path(sys.argv[1]).resolve().as_uri())' "$from")
 fi
