@@ -17,6 +17,10 @@ def test_the_template_shows_the_true_defaults(tmp_path):
     assert load(tmp_path, "\n".join(live)) == load(tmp_path, text) == Config()
 
 
+def test_a_tracker_may_be_spelt_as_its_makers_do(tmp_path):
+    assert load(tmp_path, "tracker: GitHub").tracker == "github"
+
+
 def test_a_pattern_changes_only_the_thresholds_that_it_names(tmp_path):
     config = load(
         tmp_path,

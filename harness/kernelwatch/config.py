@@ -17,6 +17,7 @@ from kernelwatch.stats.stopping import Goal
 from kernelwatch.yaml_file import AnyNotation, Architectures, OneOrMore, Section
 
 FILE = "kernelwatch.yaml"
+AnyCase = BeforeValidator(lambda value: str(value).lower())
 Count = Annotated[PositiveInt, AnyNotation]
 Percent = Annotated[
     float, BeforeValidator(lambda value: str(value).removesuffix("%")), Field(gt=0, le=100)
@@ -85,7 +86,7 @@ class Config(Section):
     architectures: Architectures = ("sm_80", "sm_89", "sm_90")
     thresholds: Thresholds = Thresholds()
     case_thresholds: dict[str, Thresholds] = Field(default_factory=dict)
-    tracker: Literal["local", "github", "gitea"] = "local"
+    tracker: Annotated[Literal["local", "github", "gitea"], AnyCase] = "local"
     wheels: str | None = None
     issues: Issues = Issues()
     accepted: tuple[Acceptance, ...] = ()
