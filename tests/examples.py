@@ -1,5 +1,7 @@
 """The examples that `init --example` writes, and edits that make each worse."""
 
+import re
+
 import pytest
 
 from kernelwatch.frameworks import known
@@ -30,3 +32,8 @@ def example(name, config, edit=None):
     edited = {path: text.replace(*edit) for path, text in files.items()} if edit else files
     assert not edit or edited != files
     return {path: text.replace("[sm_80, sm_90]", "[sm_90]") for path, text in edited.items()}
+
+
+def small(files):
+    """The same, with less for the reference to compute."""
+    return {path: re.sub(r"(n|rows): \d+", r"\1: 1024", text) for path, text in files.items()}

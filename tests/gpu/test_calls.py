@@ -2,7 +2,7 @@
 
 import pytest
 
-from examples import SLOWER, example
+from examples import SLOWER, example, small
 from nights import issues, night, regressions
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
@@ -38,7 +38,7 @@ def test_an_example_is_timed_and_a_planted_slowdown_is_caught(repo, pytestconfig
     ],
 )
 def test_a_faulty_call_is_a_finding_and_never_a_timing(repo, pytestconfig, name, edit, kind, told):
-    repo.commit("add", example(name, pytestconfig, edit))
+    repo.commit("add", small(example(name, pytestconfig, edit)))
     trial = night(repo).newest.measurements[0].trial
     assert (trial.failure.kind, trial.samples_ns) == (kind, ())
     assert told in trial.failure.message
