@@ -73,6 +73,8 @@ def test_from_init_through_a_register_regression_to_its_issue(kind, clone, wheel
     source = wheel if kind == "wheel" else f"git+{clone.as_uri()}"
     run(tmp_path, sys.executable, "-m", "venv", "--without-pip", home)
     run(tmp_path, *UV, "pip", "install", python, "pip", source)
+    # uv writes no bytecode, nor do kernelwatch's children, so each would compile these anew.
+    run(tmp_path, home / "bin/python", "-c", "import asv.main, numpy.random")
 
     # One follows the example that `init` writes, and the other a file of their own.
     path = "kernels/scale/scale.cu" if kind == "wheel" else "src/total.cu"
