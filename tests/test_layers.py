@@ -18,7 +18,7 @@ ORDER = [
         "yaml_file",
     ],
     *["config", "project", "suite", "toolchain", "sass", "explain", "gpu", "history", "verdict"],
-    *["report", "tracker", "pipeline", "cli", "asv_plugin"],
+    *["report", "tracker", "dashboard", "pipeline", "cli", "asv_plugin"],
 ]
 
 

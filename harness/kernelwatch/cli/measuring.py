@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from kernelwatch.project import Project
     from kernelwatch.report.summary import Rows, RunReport
 
+NoAsv = Annotated[
+    bool, typer.Option("--no-asv", help="Leave out asv's own site, which takes most of the time.")
+]
+
 
 def _project() -> "Project":
     from kernelwatch.project import Project
@@ -28,12 +32,9 @@ def _project() -> "Project":
 
 
 def site_rows(site: Path) -> "Rows":
-    import shlex
-
     from kernelwatch.report.summary import near
 
-    serve = f"python3 -m http.server -b localhost -d {shlex.quote(near(site))}"
-    return [("Site", [f"{near(site)}; to see it: {serve}"])]
+    return [("Site", [f"open {near(site / 'index.html')}"])]
 
 
 def _run_json(report: "RunReport") -> dict[str, object]:
@@ -69,6 +70,7 @@ def nightly(
     as_json: Json = False,
     dry_run: DryRun = False,
     shard: Shard = None,
+    no_asv: NoAsv = False,
 ) -> None:
     """Measure the new commits, bring the issues up to date, and build the site."""
     from kernelwatch.pipeline.nightly import nightly
@@ -76,7 +78,16 @@ def nightly(
     from kernelwatch.report.summary import dry_run_text, issue_rows, render, run_rows
 
     project = _project()
-    night = nightly(project, runner, require_gpu, since, dry_run, keep_going=True, shard=shard)
+    night = nightly(
+        project,
+        runner,
+        require_gpu,
+        since,
+        dry_run,
+        keep_going=True,
+        shard=shard,
+        with_asv=not no_asv,
+    )
     delivered = night.delivered
     if as_json:
         more = {"issues": delivered.issues, "delivered": not delivered.fault, "site": project.site}
@@ -149,20 +160,19 @@ def publish(
         Path | None, typer.Option(metavar="DIR", help="Default: .kernelwatch/site.")
     ] = None,
     as_json: Json = False,
+    results: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Of any asv project. Default: this repository's."),
+    ] = None,
+    no_asv: NoAsv = False,
 ) -> None:
-    """Build the site from the stored results."""
-    from kernelwatch.history import asv_files, site
-    from kernelwatch.history.store import Store
-    from kernelwatch.pipeline.publish import pages
+    """Build the dashboard from the stored results."""
+    from kernelwatch.pipeline.publish import publish_from
     from kernelwatch.report.summary import render
 
-    project = _project()
-    folder = out.resolve() if out else project.site
-    with project.locked():
-        store = Store(project.results)
-        asv_files.sync(store)
-        site.publish(project, folder, pages(project, store))
+    site = publish_from(Path.cwd(), results, out.resolve() if out else None, not no_asv)
     if as_json:
-        print_json({"site": folder})
+        print_json({"site": site.folder, "rebuilt": site.rebuilt, "asv": site.has_asv})
     else:
-        print(render(site_rows(folder)))
+        empty = [("Results", ["none stored; `kernelwatch nightly` measures"])] * site.is_empty
+        print(render(empty + site_rows(site.folder)))

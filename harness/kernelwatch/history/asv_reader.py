@@ -35,6 +35,11 @@ class Setting:
     environment: str
     details: str
 
+    @property
+    def hardware(self) -> str:
+        told = dict(zip(_HARDWARE, json.loads(self.details), strict=False))
+        return ", ".join(str(told[part]) for part in ("gpu", "cpu") if told[part])
+
 
 @dataclass(frozen=True)
 class ResultFile:
@@ -51,6 +56,7 @@ class Reader:
     ignored: tuple[str, ...]
     # For each series: its setting, benchmark and case. Its index is its number in a ResultFile.
     known: list[tuple[Setting, str, str]] = field(default_factory=list)
+    parameters: list[tuple[str, ...]] = field(default_factory=list)  # of each of `known`
     _numbers: dict[Setting, dict[tuple[str, object, object], int]] = field(default_factory=dict)
     _last: dict[Setting, dict[str, tuple[object, object, list[int]]]] = field(default_factory=dict)
 
@@ -116,6 +122,7 @@ class Reader:
                 numbers[key] = len(self.known)
                 case = f"{name}({', '.join(map(str, values))})" if values else name
                 self.known.append((setting, name, case))
+                self.parameters.append(tuple(map(str, values)))
             found.append(numbers[key])
         return found
 

@@ -3,10 +3,11 @@
 import gc
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Series:
     places: Ints  # in History.commits, ascending
     values: Floats
     ended_at: int | None  # the place of the first result after it, if it is measured no more
+    parameters: tuple[tuple[str, str], ...] = ()  # each name, with its value
 
     @property
     def is_short(self) -> bool:
@@ -53,6 +55,9 @@ class History:
     files: int = 0
     measured: int = 0  # commits
     off_line: int = 0  # commits left out, because the line does not have them
+    dates: Mapping[str, float] = field(default_factory=dict)  # of commits, in seconds since 1970
+    last_ran: Mapping[Setting, float] = field(default_factory=dict)  # likewise; 0 if unknown
+    failures: Mapping[tuple[Setting, str], Sequence[int]] = field(default_factory=dict)  # places
 
 
 def read_history(
@@ -67,7 +72,7 @@ def read_history(
     """
     reader = Reader(tuple(ignored))
     paths = (path for path in sorted(folder.rglob("*.json")) if path.name not in _NOT_RESULTS)
-    with _no_collections():
+    with no_collections():
         files = list(filter(None, map(reader.read, paths)))
     dated = list(dict.fromkeys(f.commit for f in sorted(files, key=lambda f: f.when)))
     line = max(lines, key=lambda each: len(set(each).intersection(dated)), default=())
@@ -83,19 +88,28 @@ def read_history(
         if each.commit == newest[each.setting.machine]
         for number in each.failed.tolist()
     ]
+    failures = defaultdict(list)
+    last_ran: dict[Setting, float] = defaultdict(float)
+    for each in used:
+        last_ran[each.setting] = max(last_ran[each.setting], each.when[1] / 1000)
+        for number in each.failed.tolist():
+            failures[each.setting, reader.known[number][2]].append(place[each.commit])
     return History(
         commits=commits,
         by_git=by_git,
-        series=_series(reader.known, used, place, _units(folder)),
+        series=_series(reader, used, place, _listed(folder)),
         failed=list(dict.fromkeys(failed)),
         files=len(files),
         measured=on_line if by_git else len(dated),
         off_line=len(dated) - on_line if by_git else 0,
+        dates={each.commit: each.when[0] / 1000 for each in used},
+        last_ran=dict(last_ran),
+        failures=dict(failures),
     )
 
 
 @contextmanager
-def _no_collections() -> Iterator[None]:
+def no_collections() -> Iterator[None]:
     """Parsed JSON has no cycles, and searching its many lists for them is a third of the time."""
     collecting = gc.isenabled()
     gc.disable()
@@ -106,13 +120,12 @@ def _no_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _units(folder: Path) -> dict[str, str]:
-    """`folder` may be one machine's."""
+def _listed(folder: Path) -> dict[str, dict[str, Any]]:
+    """What benchmarks.json says of each benchmark. `folder` may be one machine's."""
     for path in (folder / "benchmarks.json", folder.absolute().parent / "benchmarks.json"):
         if path.is_file():
             try:
-                listed = {name: s for name, s in load(path).items() if isinstance(s, dict)}
-                return {name: str(spec.get("unit") or "") for name, spec in listed.items()}
+                return {name: s for name, s in load(path).items() if isinstance(s, dict)}
             except (OSError, *DAMAGE):
                 log.warning("Skipping %s: it is damaged. Units are guessed from names.", path)
                 break
@@ -120,16 +133,16 @@ def _units(folder: Path) -> dict[str, str]:
 
 
 def _series(
-    known: list[tuple[Setting, str, str]],
+    reader: Reader,
     files: list[ResultFile],
     place: dict[str, int],
-    units: dict[str, str],
+    listed: dict[str, dict[str, Any]],
 ) -> list[Series]:
-    found = {}
+    known, found = reader.known, {}
     for number, places, values in _columns(files, place):
         setting, name, case = known[number]
         kind = name.rpartition(".")[2].partition("_")[0]
-        unit = units.get(name) or _UNITS.get(kind, "")
+        unit = str(listed.get(name, {}).get("unit") or _UNITS.get(kind, ""))
         if unit == "seconds" and kind != "track":  # a timing of zero or less is a fault
             places, values = places[values > 0], values[values > 0]
         if len(values):
@@ -153,7 +166,15 @@ def _series(
         later = runs[setting.machine][runs[setting.machine] > max(last, last_failed[number])]
         return int(min(newer)) if newer else int(later[0]) if len(later) >= RETIRED_AFTER else None
 
-    return [Series(*each, ended_at(number)) for number, each in found.items()]
+    def parameters(number: int) -> tuple[tuple[str, str], ...]:
+        """The list has today's names, which an older version may not fit."""
+        names = listed.get(known[number][1], {}).get("param_names")
+        values = reader.parameters[number]
+        if not isinstance(names, list) or len(names) != len(values):
+            names = [f"param{n + 1}" for n in range(len(values))]
+        return tuple(zip(map(str, names), values, strict=True))
+
+    return [Series(*each, ended_at(number), parameters(number)) for number, each in found.items()]
 
 
 def _columns(files: list[ResultFile], place: dict[str, int]) -> Iterator[tuple[int, Ints, Floats]]:

@@ -1,9 +1,7 @@
-"""asv's own site, with pages of ours beside it."""
+"""asv's own site."""
 
-import glob
 import html
-import secrets
-import shutil
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,13 +14,13 @@ from asv import util
 
 from kernelwatch import child
 from kernelwatch.errors import InputError, MachineError
-from kernelwatch.git import git
+from kernelwatch.git import Repository, git
 from kernelwatch.history.asv_settings import asv_settings
+from kernelwatch.history.site_folder import drafting, intact_sources
 from kernelwatch.project import Project
 from kernelwatch.records import digest
 
 Pages = Mapping[str, str]  # title -> HTML
-_MARK = ".kernelwatch-site"
 _LOOKS = (
     "project",
     "project_url",
@@ -33,56 +31,36 @@ _LOOKS = (
 )
 
 
-def _users_settings(root: Path) -> dict[str, Any]:
+def looks(root: Path) -> dict[str, Any]:
+    """What asv.conf.json says of the site."""
     settings = asv_settings(root)
-    return {key: settings[key] for key in _LOOKS if key in settings}
+    return {"project": root.name} | {key: settings[key] for key in _LOOKS if key in settings}
 
 
-def _sources(project: Project, pages: Pages | None) -> str:
-    """A hash of all that the site is made from."""
-    files = [(str(path), path.stat().st_mtime_ns) for path in project.results.rglob("*.json")]
-    refs = git(project.root, "show-ref", "--head")
-    return digest(sorted(files), refs, _users_settings(project.root), version("asv"), pages or {})
+def stamps(folder: Path, pattern: str) -> str:
+    """A hash that changes with any of these files."""
+    found = ((os.fspath(path), path.stat()) for path in folder.rglob(pattern) if path.exists())
+    return digest(sorted((name, told.st_mtime_ns, told.st_size) for name, told in found))
 
 
-def is_current(project: Project, out: Path, pages: Pages | None = None) -> bool:
-    return (out / _MARK).exists() and (out / _MARK).read_text() == _sources(project, pages)
+def sources(repository: Repository, results: Path) -> str:
+    """A hash of all that asv's site is made from."""
+    try:
+        refs = git(repository.root, "show-ref", "--head")
+    except MachineError:  # it has no commits
+        refs = ""
+    return digest(stamps(results, "*.json"), refs, looks(repository.root), version("asv"))
 
 
-def _add(pages: Pages, folder: Path) -> None:
-    """Each gets a link in asv's navigation bar."""
-    links = ""
-    for title, page in pages.items():
-        (folder / f"{title.lower()}.html").write_text(page, encoding="utf-8")
-        links += f'<li><a href="{title.lower()}.html">{html.escape(title)}</a></li>'
-    index, last = folder / "index.html", b'<li id="nav-li-graphdisplay">'
-    index.write_bytes(index.read_bytes().replace(last, links.encode() + last))
-
-
-def publish(project: Project, out: Path, pages: Pages | None = None) -> None:
-    """Replaces `out` only with a whole site, and only if it is empty or an earlier site."""
-    ours = out == project.site or (out / _MARK).exists()
-    if out.exists() and not ours and (out.is_file() or any(out.iterdir())):
-        raise InputError(
-            f"{out} holds files that kernelwatch did not put there.",
-            "Choose a new or empty folder.",
-        )
-    if not (project.results / "benchmarks.json").exists():
-        raise InputError("There are no results to publish.", "Run `kernelwatch nightly` first.")
-    # A new name each time: the asv of a killed run may still be writing to its own.
-    prefix = f".{out.name}.kernelwatch-draft-"
-    for stale in out.parent.glob(f"{glob.escape(prefix)}*"):
-        shutil.rmtree(stale, ignore_errors=True)
-    draft, old = (out.with_name(prefix + secrets.token_hex(4)) for _ in range(2))
-    sources = _sources(project, pages)
+def build(root: Path, results: Path, folder: Path, links: Mapping[str, str]) -> None:
+    """`root` is a repository with the commits. `links` go in the navigation bar, by title."""
     settings = {
-        "project": project.root.name,
-        **_users_settings(project.root),
-        "repo": str(project.root),
+        **looks(root),
+        "repo": str(root),
         "dvcs": "git",
         "branches": ["HEAD"],
-        "results_dir": str(project.results),
-        "html_dir": str(draft),
+        "results_dir": str(results.absolute()),
+        "html_dir": str(folder.absolute()),
     }
     with tempfile.TemporaryDirectory() as scratch:
         util.write_json(str(Path(scratch, "asv.conf.json")), settings, api_version=1)
@@ -97,14 +75,33 @@ def publish(project: Project, out: Path, pages: Pages | None = None) -> None:
             check=False,
         )
     if done.returncode:
-        shutil.rmtree(draft, ignore_errors=True)
         raise MachineError(
-            "asv could not build the site: " + done.stdout.strip().rpartition("\n")[2],
-            "Run `asv publish --verbose` for the whole story. The previous site is unchanged.",
+            "asv could not build its site: " + done.stdout.strip().rpartition("\n")[2],
+            "Run `asv publish --verbose` for the whole story, or leave asv's site out with "
+            "--no-asv. The previous site is unchanged.",
         )
-    _add(pages or {}, draft)
-    (draft / _MARK).write_text(sources)
-    if out.exists():
-        out.rename(old)
-    draft.rename(out)
-    shutil.rmtree(old, ignore_errors=True)
+    added = "".join(
+        f'<li><a href="{to}">{html.escape(title)}</a></li>' for title, to in links.items()
+    )
+    index, last = folder / "index.html", b'<li id="nav-li-graphdisplay">'
+    index.write_bytes(index.read_bytes().replace(last, added.encode() + last))
+
+
+def _with_pages(project: Project, pages: Pages | None) -> dict[str, str]:
+    return {"asv and pages": digest(sources(project.repository, project.results), pages or {})}
+
+
+def is_current(project: Project, out: Path, pages: Pages | None = None) -> bool:
+    return intact_sources(out) == _with_pages(project, pages)
+
+
+def publish(project: Project, out: Path, pages: Pages | None = None) -> None:
+    """asv's site alone, with `pages` beside it. `pipeline.publish` builds the dashboard."""
+    with drafting(out, out == project.site) as draft:
+        if not (project.results / "benchmarks.json").exists():
+            raise InputError("There are no results to publish.", "Run `kernelwatch nightly` first.")
+        draft.sources = _with_pages(project, pages)
+        names = {title: f"{title.lower()}.html" for title in pages or {}}
+        build(project.root, project.results, draft.path, names)
+        for title, page in (pages or {}).items():
+            (draft.path / names[title]).write_text(page, encoding="utf-8")

@@ -12,6 +12,7 @@ from kernelwatch.report.summary import IssueLine
 from kernelwatch.tracker.choice import open_tracker
 from kernelwatch.tracker.claims import Claims
 from kernelwatch.tracker.dry_run import DryRun
+from kernelwatch.tracker.ledger import Noting
 from kernelwatch.tracker.lifecycle import Evidence, bring_up_to_date
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,12 @@ def _file(project: Project, evidence: Evidence, dry_run: bool) -> tuple[IssueLin
     tracker = open_tracker(project)
     if dry := DryRun(tracker) if dry_run else None:
         tracker = dry
+    noting = Noting(tracker)
+    try:
+        done = bring_up_to_date(noting, evidence)
+    finally:  # what a stopped delivery has learned is still the latest word
+        if not dry:
+            noting.save(project)
     return tuple(
         IssueLine(
             action=_WOULD.get(each.action, each.action) if dry else each.action,
@@ -66,5 +73,5 @@ def _file(project: Project, evidence: Evidence, dry_run: bool) -> tuple[IssueLin
             address=str(tracker.address(each.issue.number)),
             text=dry.texts.get(each.issue.number) if dry else None,
         )
-        for each in bring_up_to_date(tracker, evidence)
+        for each in done
     )

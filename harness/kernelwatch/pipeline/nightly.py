@@ -1,19 +1,15 @@
 """The main job: run, deliver, publish."""
 
-import logging
 from dataclasses import dataclass
 
-from kernelwatch.history import site
 from kernelwatch.pipeline.deliver import Delivered, deliver
 from kernelwatch.pipeline.ordinary import run_ordinary
-from kernelwatch.pipeline.publish import pages
+from kernelwatch.pipeline.publish import publish
 from kernelwatch.pipeline.run import run
 from kernelwatch.pipeline.session import Session
 from kernelwatch.project import Project
 from kernelwatch.report.steps import Detection
 from kernelwatch.report.summary import RunReport
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,7 @@ def nightly(
     dry_run: bool = False,
     keep_going: bool = False,
     shard: str | None = None,
+    with_asv: bool = True,
 ) -> Night:
     """With `keep_going`, a fault of the tracker stops nothing else, and is in the result."""
     with project.locked():
@@ -38,8 +35,5 @@ def nightly(
         ran = run(session, since=since)
         delivered = deliver(project, session.store, dry_run, keep_going)
         night = Night(ran, delivered, run_ordinary(session, ran.new_commits, since=since))
-        ours = pages(project, session.store, night.delivered.findings)
-        if not site.is_current(project, project.site, ours):
-            log.info("Building the site")
-            site.publish(project, project.site, ours)
+        publish(project, project.site, with_asv, session.store, delivered.findings)
     return night

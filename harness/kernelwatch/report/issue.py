@@ -98,7 +98,7 @@ def _lead(ordered: Sequence[Finding]) -> str:
 def _links(commit: Commit, links: Links) -> list[str]:
     found = [f"[The commit]({links.commit})"] if links.commit else []
     if links.dashboard:
-        page = f"{links.dashboard.rstrip('/')}/explanations.html#{commit.short}"
+        page = f"{links.dashboard.rstrip('/')}/#/commit?id={commit.hash[:12]}"
         found.append(f"[The dashboard]({page})")
     return [" · ".join(found)] if found else []
 

@@ -1,4 +1,4 @@
-"""The site's page of explanations and baselines, which asv's own pages have no place for."""
+"""explanations.html: causes and baselines on one page with no scripts. Issues link to it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ def explanations_page(
         "<!doctype html><html lang=en><meta charset=utf-8><title>Explanations</title>",
         '<meta name=viewport content="width=device-width, initial-scale=1">',
         f"<style>{_STYLE.read_text()}</style>",
-        '<nav><a href="index.html">Graphs</a> <a href="#timings">Newest timings</a></nav>',
+        '<nav><a href="index.html">Dashboard</a> <a href="#timings">Newest timings</a></nav>',
         "<h1>What changed, and why</h1>",
         *(part for commit in shown for part in _commit(commit, by_commit[commit.hash])),
     ]
@@ -72,6 +72,7 @@ def _commit(commit: Commit, findings: Sequence[Finding]) -> Iterator[str]:
     state = _state(findings)
     yield f'<section id="{_text(commit.short)}"><h2><code>{_text(commit.short)}</code>'
     yield f'{_text(commit.subject)} <span class="{state.split()[0]}">{state}</span></h2>'
+    yield f'<p><a href="index.html#/commit?id={_text(commit.hash[:12])}">In the dashboard</a></p>'
     stories = by_first_cause([each for each in findings if each.regression] or findings)
     if not stories:
         yield f"<p>{_text(headline(findings))}</p>"

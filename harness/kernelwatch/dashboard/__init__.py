@@ -1,0 +1,1 @@
+"""Findings and series -> the static files of the dashboard. See docs/dashboard.md."""

@@ -1,0 +1,64 @@
+"""All that a dashboard is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kernelwatch.config import Config
+from kernelwatch.history.asv_series import History
+from kernelwatch.history.store import Store
+from kernelwatch.records import Commit, Event, Finding
+from kernelwatch.tracker.ledger import Ledger
+from kernelwatch.verdict.events import runner_events
+
+
+@dataclass(frozen=True)
+class Source:
+    looks: Mapping[str, Any]  # from asv.conf.json
+    line: Sequence[Commit]
+    store: Store
+    config: Config
+    findings: Sequence[Finding]
+    history: History  # of the ordinary benchmarks, on `line`
+    ledger: Ledger | None = None
+    has_asv: bool = False
+
+    @cached_property
+    def recorded(self) -> set[str]:
+        return {each.commit.hash for own in self.store.snapshots.values() for each in own}
+
+    @cached_property
+    def commits(self) -> Sequence[Commit]:
+        """From the first that was measured. A commit's *place* is its index here."""
+        measured = self.recorded.union(self.history.dates if self.history.series else ())
+        first = next((at for at, c in enumerate(self.line) if c.hash in measured), len(self.line))
+        return self.line[first:]
+
+    @cached_property
+    def place(self) -> dict[str, int]:
+        return {commit.hash: at for at, commit in enumerate(self.commits)}
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return runner_events(self.store.snapshots, self.config)
+
+    @property
+    def off_line(self) -> int:
+        """How many commits with results are left out."""
+        return max(len(self.recorded - self.place.keys()), self.history.off_line)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.commits
+
+    @property
+    def commit_address(self) -> str | None:
+        """A hash completes it."""
+        filed = self.ledger.commit_address if self.ledger else None
+        return web_address(filed) or web_address(self.looks.get("show_commit_url"))
+
+
+def web_address(given: object) -> str | None:
+    """Any other scheme, such as javascript:, must not become a link."""
+    return given if isinstance(given, str) and given.startswith(("https://", "http://")) else None

@@ -1,0 +1,160 @@
+// One case over time, and what happened at the chosen commit.
+
+const WINDOWS = [50, 200, 1000];
+
+// What another runner found at a commit that this one skipped belongs to the next that it measured.
+function markedPoints(track) {
+  const points = pointsOf(track).map((point, index) => ({ ...point, index, notes: [], events: [] }));
+  const at = (place) => (place >= points[0].place ? points.find((each) => each.place >= place) : null);
+  for (const note of gravest(track.notes)) at(note.place)?.notes.push(note);
+  for (const event of line.events) if (event.runner === track.runner) at(event.place ?? -1)?.events.push(event);
+  for (const point of points) point.newlyFails = point.failures.length > 0 && !points[point.index - 1]?.failures.length;
+  return points;
+}
+
+function fact(name, value, aside) {
+  return h("", h("dt", name), h("dd", h("b", value), aside && h("span.quiet", aside)));
+}
+
+function facts(point, track, chip) {
+  const own = resourcesOf(point, chip);
+  const ran = point.ranAt != null ? commitLink(line.commits[point.ranAt]) : "another commit";
+  return h("dl.facts",
+    point.value != null && fact(measureName(track), quantity(point.value, point.unit),
+      point.low && `quartiles ${figure(point.low)} to ${figure(point.high)}`),
+    point.seconds && fact("Time", quantity(point.seconds, "seconds"),
+      [point.fresh ? "timed at this commit" : ["shared with ", ran], point.disturbed && ", disturbed"]),
+    point.share && fact("Of baseline", percent(point.share), point.build.baseline),
+    own && [
+      fact("Registers", `${own.registers}`, own.kernels > 1 ? `most of ${own.kernels} kernels, on ${chip}` : `on ${chip}`),
+      fact("Spills", own.spills == null ? "unknown" : `${own.spills} B`),
+      fact("Occupancy", `${own.warps} of ${own.mostWarps} warps`, `limited by ${own.limit}`),
+    ]);
+}
+
+function kernelsTable(point) {
+  const rows = point.build.targets.flatMap((target) => target.kernels.map((kernel) => ({ target, kernel })));
+  return rows.length > 0 && h("details",
+    h("summary", "Each kernel and architecture"),
+    table("Kernels", [
+      { head: "Kernel", kind: "lead", cell: ({ kernel }) => [breakable(kernel.name), " ", kernel.hazards.map((code) => pill("!", code, "warn"))] },
+      { head: "Architecture", cell: ({ target }) => target.arch },
+      { head: "Registers", unit: "per thread", kind: "number", cell: ({ kernel }) => `${kernel.registers}` },
+      { head: "Spills", unit: "bytes", kind: "number", cell: ({ kernel }) => `${kernel.spills ?? "?"}` },
+      { head: "Static shared", unit: "bytes", kind: "number", cell: ({ kernel }) => `${kernel.shared}` },
+      { head: "Occupancy", unit: "warps/SM", kind: "number", cell: ({ kernel }) => occupancyOf(kernel) },
+      { head: "Fingerprint", cell: ({ target }) => h("code", target.code.slice(0, 8)) },
+    ], rows),
+    h("p.quiet.aside", `Built with ${line.toolchains[point.build.toolchain]}.`));
+}
+
+async function stepView(point, track, chip) {
+  const places = distinct([...point.notes.map((note) => note.place), point.place]);
+  const pages = await Promise.all(places.map(loadNotes));
+  const notes = gravest(pages.flatMap((page) => page.notes.filter((note) => isAbout(note, track))
+    .map((note) => ({ ...note, story: page.stories[note.story] }))));
+  const findings = notes.filter((note) => note.state !== "edit");
+  const told = notes.filter((note) => note.story);
+  const lead = told.find((note) => chipOf(note.arch ?? "") === chip) ?? told[0];
+  const unsaid = [...groupBy(point.failures, (each) => each.message).values()].map(([first]) => first)
+    .filter((failure) => !findings.some((note) => note.detail === failure.message));
+  const isQuiet = !isMarked(point) && !unsaid.length && point.index > 0 && track.builds;
+  return [
+    commitLine(line.commits[point.place]),
+    facts(point, track, chip),
+    h("ul.findings",
+      findings.map((note) => h("li",
+        h("p", statePill(note.state), " ", capital(summaryOf(note)), note.arch && h("span.quiet", ` on ${note.arch}`),
+          note.place !== point.place && [" at ", commitLink(line.commits[note.place])], note.issue && [" · ", issueLink(note.issue)]),
+        remarks(note))),
+      unsaid.map((failure) => h("li",
+        h("p", pill("✕", capital(failure.what), "bad")),
+        h("pre.message", { tabindex: 0 }, joined([failure.message, failure.diagnosis], "\n")))),
+      point.events.map(eventItem),
+      point.newToolchain && h("li.quiet", "Another toolchain built it, so it is not compared with the commit before."),
+      point.newLevel && !findings.some((note) => note.state === "new-level")
+        && h("li", statePill("new-level"), " What is measured changed, so earlier values do not compare."),
+      point.newCode && !lead && h("li.quiet", "The fingerprint changed here. No explanation is stored."),
+      point.build?.skipped && h("li.quiet", `Skipped: ${point.build.skipped}`),
+      isQuiet && h("li.quiet", "The same fingerprint as at the commit before.")),
+    lead && [h("h3", lead.state === "edit" ? "What changed" : "Why", lead.arch && h("span.quiet", ` on ${lead.arch}`)), storyView(lead.story)],
+    point.build && kernelsTable(point),
+  ];
+}
+
+function stepsTable(points, choose) {
+  const link = (point) => {
+    const commit = line.commits[point.place];
+    const onclick = (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      choose(point);
+      document.getElementById("step").focus();
+    };
+    return [h("a.mono", { href: here({ at: idOf(commit) }), onclick }, commit.hash.slice(0, 8)), " ", commit.subject];
+  };
+  const what = (point) => {
+    const [note] = point.notes;
+    if (note) return [statePill(note.state), " ", capital(summaryOf(note))];
+    const runner = (point.events.length || point.newToolchain) && pill("◆", point.newToolchain ? "New toolchain" : "Runner event", "warn");
+    return [failurePills(point), runner, point.newLevel ? statePill("new-level") : point.newCode && statePill("edit")];
+  };
+  return table("Marked commits", [
+    { head: "Commit", kind: "lead", cell: link },
+    { head: "Date", kind: "where", cell: (point) => day(line.commits[point.place].date) },
+    { head: "What", kind: "prose", cell: what },
+  ], points, 20);
+}
+
+async function casePage(params) {
+  const [all] = await Promise.all([load("cases"), loadLine()]);
+  const tracks = await loadTracks(all.filter((row) => row.case === params.id));
+  if (!tracks.length) {
+    // A broken manifest is a finding of a whole family.
+    if (site().families.some((each) => each.name === params.id)) return familyPage({ name: params.id });
+    throw new Problem(`There is no case “${params.id ?? ""}”.`);
+  }
+  const asked = params.at && findCommit(params.at);
+  const reaching = tracks.filter((each) => asked && lastPlace(each) >= asked.place);
+  const track = [...tracks.filter((each) => each.runner === params.runner), ...reaching, ...tracks][0];
+  const points = markedPoints(track);
+  const [chips, chip] = [chipsOf(points), chosenChip(points, params.arch)];
+  const targets = distinct(points.map((each) => targetOf(each, chip))).filter((each) => each?.kernels.length > 1);
+  const kernels = distinct(targets.flatMap((each) => each.kernels.map((kernel) => kernel.name)));
+  const kernel = kernels.includes(params.kernel) ? params.kernel : "";
+  const windows = [...WINDOWS.filter((each) => each < points.length).map((each) => [`${each}`, `${each}`]), ["all", "All"]];
+  const shown = [params.show, "200", "all"].find((each) => windows.some(([value]) => value === each));
+  const step = h("section.card.padded.step", { id: "step", tabindex: -1, "aria-label": "The chosen commit" });
+  let current;
+  const show = async (point) => {
+    current = point;
+    drawing.select(point);
+    const content = await stepView(point, track, chip).catch(problemView);
+    if (current === point) fill(step, content);
+  };
+  const choose = (point) => {
+    remember({ at: idOf(line.commits[point.place]) });
+    show(point);
+  };
+  const drawing = chart({ track, points, chips, chip, kernel }, Number(shown) || points.length, choose);
+  const first = asked ? points.find((each) => each.place >= asked.place) : points.findLast((each) => each.notes[0]?.state === "open");
+  await show(first ?? points.at(-1));
+  const marked = points.filter(isMarked).reverse();
+  const direction = track.values && (track.higherIsBetter ? "higher is better" : "lower is better");
+  const isUntimed = track.builds && points.every((each) => each.value == null);
+  return [
+    h("p.crumbs", h("a", { href: address("family", { name: track.family, runner: params.runner }) }, "‹ ", breakable(track.family))),
+    heading(breakable(track.case),
+      rowPill(all.find((row) => row.case === track.case && row.runner === track.runner)),
+      h("p.quiet", joined([track.runner, counted(points.length, "measured commit"), direction, isUntimed && "timing was not measured"], " · "))),
+    h(".controls",
+      choice("Runner", "runner", tracks.map((each) => each.runner), track.runner),
+      choice("Architecture", "arch", chips, chip),
+      choice("Kernel", "kernel", [["", "The one with most registers"], ...kernels], kernel),
+      windows.length > 1 && tabs("Commits shown", "show", windows, shown),
+      csvButton(track.case, () => points.flatMap((point) => csvRows(track, point)))),
+    drawing.element,
+    step,
+    marked.length > 0 && section("Marked commits", null, stepsTable(marked, choose)),
+  ];
+}

@@ -1,0 +1,55 @@
+// Downloads for a spreadsheet, in which text must stay text.
+
+// A spreadsheet runs =, +, - and @ as formulas, and reads a hash such as 12e45678 as a number.
+function csvCell(value) {
+  if (value == null) return "";
+  if (typeof value === "number") return String(Number.isInteger(value) ? value : Number(value.toPrecision(6)));
+  const isTaken = /^\s*[=+\-@＝＋－＠]|^[\t\r\n]|^\s*[\d.]+(e[+-]?\d+)?\s*$/i.test(value);
+  return `"${isTaken ? "'" : ""}${value.replaceAll('"', '""')}"`;
+}
+
+// `rows` gives objects with the same keys, or a promise of them.
+function csvButton(name, rows) {
+  const onclick = async () => {
+    const all = await rows();
+    const lines = [Object.keys(all[0] ?? {}), ...all.map(Object.values)];
+    const text = lines.map((cells) => `${cells.map(csvCell).join(",")}\r\n`);
+    const href = URL.createObjectURL(new Blob(["\ufeff", ...text], { type: "text/csv" }));
+    h("a", { href, download: `${name.replace(/[^\w.=-]+/g, "_")}.csv` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  };
+  return h("button.csv", { type: "button", onclick }, "Download CSV");
+}
+
+// One for each architecture and kernel.
+function csvRows(track, point) {
+  const commit = line.commits[point.place];
+  const common = {
+    case: track.case,
+    runner: track.runner,
+    commit: commit.hash,
+    date: isoTime(commit.date),
+    subject: commit.subject,
+  };
+  const targets = point.build?.targets.length ? point.build.targets : [null];
+  return targets.flatMap((target) => (target?.kernels.length ? target.kernels : [null]).map((kernel) => {
+    const timed = point.value != null && (!target || target.arch === point.build.native) ? point : null;
+    return {
+      ...common,
+      value: timed?.value,
+      unit: timed?.unit,
+      lower_quartile: timed?.low,
+      upper_quartile: timed?.high,
+      seconds: timed?.seconds,
+      share_of_baseline: timed?.share,
+      timing: timed && (timed.fresh ? "fresh" : "shared"),
+      arch: target?.arch,
+      fingerprint: target?.code,
+      kernel: kernel?.name,
+      registers: kernel?.registers,
+      spill_bytes: kernel?.spills,
+      warps_per_sm: kernel?.warps,
+      failure: (target?.failure ?? (target ? point.build.failure : point.failures[0]))?.what,
+    };
+  }));
+}

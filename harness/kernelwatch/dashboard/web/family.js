@@ -1,0 +1,101 @@
+// A family's variants side by side at one commit.
+
+function axisValue(track, axis) {
+  return track.axes.find(([name]) => name === axis)?.[1];
+}
+
+function variantName(track, without = null) {
+  const axes = track.axes.filter(([name]) => name !== without);
+  return axes.length || without ? axes.map((pair) => pair.join("=")).join(", ") : withinFamily(track.case, track.family);
+}
+
+function bar(value, most) {
+  const filled = h("span");
+  filled.style.width = `${Math.max(0, (100 * value) / most) || 0}%`;
+  return h("span.bar", { "aria-hidden": "true" }, filled);
+}
+
+function variantPills({ track, point }, chip) {
+  const stands = (note) => note.place <= point.place && !(note.ended <= point.place) && ["open", "fixed"].includes(note.state);
+  const failed = failurePills(point);
+  return [
+    failed.length ? failed : track.notes.some(stands) && statePill("open"),
+    resourcesOf(point, chip)?.hazards.map((code) => pill("!", code, "warn")),
+    point.build?.skipped && h("span.quiet", ` ${point.build.skipped}`),
+  ];
+}
+
+function variantsTable(rows, chip, link) {
+  const timed = rows.filter((row) => row.point.value != null);
+  const units = distinct(timed.map((row) => row.point.unit));
+  const most = (unit) => Math.max(...timed.filter((row) => row.point.unit === unit).map((row) => row.point.value));
+  const tops = new Map(units.map((unit) => [unit, most(unit)]));
+  const baselines = distinct(rows.map((row) => row.point.share && row.point.build.baseline).filter(Boolean));
+  const resource = (head, unit, read) => chip && {
+    head, unit, kind: "number",
+    cell: ({ point }) => (resourcesOf(point, chip) ? read(resourcesOf(point, chip)) : "–"),
+  };
+  const rank = ({ track, point }) => (point.value == null ? Infinity : track.builds || track.higherIsBetter ? -point.value : point.value);
+  const sorted = [...rows].sort((a, b) => rank(a) - rank(b) || naturally(a.track.case, b.track.case));
+  return table("Variants", [
+    { head: "Variant", kind: "lead", cell: (row) => [link(row.track, variantName(row.track)), " ", variantPills(row, chip)] },
+    timed.length > 0 && {
+      head: distinct(timed.map((row) => measureName(row.track))).join(" or "),
+      unit: timed[0].track.builds || timed[0].track.higherIsBetter ? "higher is better" : units.length === 1 && "lower is better",
+      kind: "gauge",
+      cell: ({ point }) => h("span", bar(point.value, tops.get(point.unit)), h("span.number", quantity(point.value, point.unit))),
+    },
+    baselines.length > 0 && { head: "% of baseline", unit: baselines.join(", "), kind: "number", cell: ({ point }) => percent(point.share) },
+    timed.some((row) => row.point.seconds) && { head: "Time", kind: "number", cell: ({ point }) => quantity(point.seconds, "seconds") },
+    resource("Registers", "per thread", (own) => [own.kernels > 1 && h("span.quiet", `most of ${own.kernels} kernels: `), `${own.registers}`]),
+    resource("Spills", "bytes", (own) => `${own.spills ?? "?"}`),
+    resource("Occupancy", "warps/SM", occupancyOf),
+  ], sorted);
+}
+
+async function familyPage(params) {
+  const [all] = await Promise.all([load("cases"), loadLine()]);
+  const family = site().families.find((each) => each.name === params.name);
+  if (!family) throw new Problem(`There is no family “${params.name ?? ""}”.`);
+  const every = await loadTracks(all.filter((row) => row.family === family.name));
+  const fault = family.broken && h(".card.padded",
+    h("p", pill("✕", capital(family.broken.summary), "bad"), " since ", commitLink(line.commits[family.broken.place])),
+    h("pre.message", { tabindex: 0 }, family.broken.detail));
+  if (!every.length) return [heading(family.name), fault];
+  const runner = chosenRunner(every, params.runner);
+  const tracks = every.filter((each) => each.runner === runner);
+  const commit = params.at ? findCommit(params.at) : line.commits[Math.max(...tracks.map(lastPlace))];
+  const rows = tracks.map((track) => ({ track, point: pointAt(track, commit.place) })).filter((row) => row.point);
+  const points = rows.map((row) => row.point);
+  const chip = chosenChip(points, params.arch);
+  const valuesOf = (axis) => distinct(rows.map((row) => axisValue(row.track, axis)).filter((each) => each != null));
+  const axes = distinct(rows.flatMap((row) => row.track.axes.map(([name]) => name))).filter((each) => valuesOf(each).length > 1);
+  const axis = axes.includes(params.axis) ? params.axis : "";
+  const values = axis ? valuesOf(axis).sort(naturally) : [];
+  const reference = [params.against, "default", "off", "plain", values[0]].find((each) => values.includes(each));
+  const link = (track, text) => caseLink(track.case, { runner, at: params.at, arch: params.arch }, text);
+  const older = distinct(points.map((each) => each.place)).filter((place) => place !== commit.place);
+  const groups = [...groupBy(rows, (row) => row.track.group)].sort((a, b) => naturally(a[0], b[0]));
+  const titled = (group, own) => (!group ? (own[0].track.builds ? "Variants" : "Benchmarks") : own[0].track.builds ? `Size: ${group}` : group);
+  const shown = groups.map(([group, own]) => {
+    const content = axis ? axisCosts(own, axis, reference, chip, link) : variantsTable(own, chip, link);
+    return content && section(titled(group, own), null, content);
+  });
+  return [
+    heading(breakable(family.name), h("p.quiet", joined([counted(rows.length, "case"), runner, chip], " · "))),
+    fault,
+    h(".controls",
+      commitPicker("Commit", "at", commit),
+      choice("Runner", "runner", distinct(every.map((each) => each.runner)).sort(naturally), runner),
+      choice("Architecture", "arch", chipsOf(points), chip),
+      axes.length > 0 && tabs("Cost of an axis", "axis", [["", "None"], ...axes.map((each) => [each, each])], axis, { against: null }),
+      choice("Against", "against", values, reference),
+      csvButton(`${family.name}-${commit.hash.slice(0, 8)}`, () => rows.flatMap((row) => csvRows(row.track, row.point)))),
+    commitLine(commit),
+    older.length > 0 && h("p.quiet", "Where this runner has not measured that commit, the values are those of ",
+      joined(older.slice(0, 3).map((place) => commitLink(line.commits[place])), ", "), older.length > 3 && " and others", "."),
+    shown.some(Boolean) ? shown : nothing(rows.length
+      ? `No two variants differ in ${axis} alone, with ${reference} as one of them.`
+      : "This family had no case on this runner at that commit."),
+  ];
+}

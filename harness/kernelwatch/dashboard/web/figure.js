@@ -1,0 +1,150 @@
+// A case's chart, as Plotly's traces and layout. Plotly takes markup in text, so it gets none of
+// a commit's, and the units of ordinary benchmarks are escaped.
+
+const MARGIN = { l: 68, r: 14, t: 6, b: 58 };
+const DASHES = ["dash", "dot", "dashdot", "longdash"];
+const CROWDED = 150; // points
+
+function colours() {
+  const style = getComputedStyle(document.documentElement);
+  const names = ["ink", "quiet", "rule", "card", "accent", "bad", "good", "warn", "second", "third"];
+  return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+}
+
+function plain(text) {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+// No line joins two levels, since they cannot be compared.
+function stepLine(points, read, isBreak) {
+  const [x, y] = [[], []];
+  for (const point of points) {
+    if (isBreak(point)) [x[x.length], y[y.length]] = [point.index - 0.5, null];
+    x.push(point.index);
+    y.push(read(point) ?? null);
+  }
+  return { x, y };
+}
+
+// At least `least` tall, so that noise looks like noise.
+function rangeOf(values, least) {
+  const [low, high] = [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+  const half = 0.6 * Math.max(high - low, least(Math.max(Math.abs(low), Math.abs(high)))) || 1;
+  const bottom = (low + high) / 2 - half;
+  return [low >= 0 ? Math.max(bottom, -half / 10) : bottom, (low + high) / 2 + half];
+}
+
+function valuePanel({ points, track }, ink) {
+  const unit = points.findLast((each) => each.value != null)?.unit;
+  const timed = points.filter((each) => each.value != null && each.unit === unit);
+  if (!timed.length) return null;
+  const [scale, name] = scaleFor(timed.at(-1).value, unit);
+  const isCrowded = points.length > CROWDED;
+  const dots = (own, marker) => ({ mode: "markers", x: own.map((p) => p.index), y: own.map((p) => p.value / scale), marker });
+  const fresh = timed.filter((each) => each.fresh);
+  const read = (point) => (point.value != null && point.unit === unit ? point.value / scale : null);
+  const spread = track.builds && {
+    array: fresh.map((p) => (p.high - p.value) / scale),
+    arrayminus: fresh.map((p) => (p.value - p.low) / scale),
+    color: ink.accent, thickness: 1, width: isCrowded ? 0 : 4,
+  };
+  return {
+    height: 250,
+    axis: {
+      title: plain(`${measureName(track)} (${name || "no unit"})`),
+      range: rangeOf(timed.flatMap((p) => [p.low ?? p.value, p.high ?? p.value]).map((v) => v / scale), (top) => 0.05 * top),
+    },
+    traces: [
+      { ...stepLine(points, read, (p) => p.newLevel), mode: "lines", line: { shape: track.builds ? "hv" : "linear", color: ink.accent, width: track.builds ? 1.5 : 1 } },
+      { ...dots(timed.filter((each) => !each.fresh), { size: isCrowded ? 4 : 7, color: ink.card, line: { color: ink.accent, width: isCrowded ? 1 : 1.5 } }), name: "shared" },
+      { ...dots(fresh, { size: isCrowded ? 4.5 : 8, color: ink.accent }), name: "fresh", ...(spread && { error_y: spread }) },
+    ],
+  };
+}
+
+// The chosen architecture is solid. The legend draws the same.
+function chipStyles(chips, chosen) {
+  const others = chips.filter((each) => each !== chosen);
+  return chips.map((chip) => {
+    const at = others.indexOf(chip);
+    return { chip, dash: at < 0 ? "solid" : DASHES[at % DASHES.length], colour: at < 0 ? "ink" : ["second", "third", "quiet"][at % 3] };
+  });
+}
+
+function registersPanel({ points, chips, chip: chosen, kernel }, ink, isAlone) {
+  const styles = chipStyles(chips, chosen).sort((a, b) => (b.chip === chosen) - (a.chip === chosen));
+  const traces = styles.map(({ chip, dash, colour }) => ({
+    ...stepLine(points, (point) => kernelOf(point, chip, kernel)?.registers, (point) => point.newToolchain),
+    name: chip,
+    mode: points.length > CROWDED ? "lines" : "lines+markers",
+    line: { shape: "hv", dash, color: ink[colour], width: chip === chosen ? 2 : 1.5 },
+    marker: { size: 4, symbol: "square" },
+  }));
+  const counts = traces.flatMap((each) => each.y).filter((each) => each != null);
+  if (!counts.length) return null;
+  const range = rangeOf(counts, () => 8);
+  const dtick = [2, 4, 8, 16, 32, 64].find((step) => (range[1] - range[0]) / step <= (isAlone ? 7 : 5));
+  return { height: isAlone ? 240 : 130, axis: { title: "Registers / thread", range, dtick }, traces };
+}
+
+// Each kind of mark has its own row and its own shape.
+function marksPanel({ points }, ink) {
+  const has = (...states) => (point) => states.includes(point.notes[0]?.state);
+  const kinds = [
+    ["Finding", has("open"), "triangle-down", ink.bad, 12],
+    ["Finding", has("accepted", "fixed"), "triangle-down-open", ink.bad, 11],
+    ["Finding", has("improved", "fix"), "triangle-up", ink.good, 12],
+    ["Finding", has("trade-off", "suspect", "inconclusive", "minor"), "square-open", ink.quiet, 8],
+    ["Failure", (point) => point.failures.length, "x", ink.bad, 10],
+    ["Code", (point) => point.newCode, "line-ns-open", ink.ink, 10],
+    ["New level", (point) => point.newLevel, "hourglass", ink.quiet, 9],
+    ["Runner", (point) => point.events.length || point.newToolchain, "diamond", ink.warn, 10],
+  ].map(([row, test, ...look]) => [row, points.filter(test), ...look]).filter(([, own]) => own.length);
+  const rows = distinct(kinds.map(([row]) => row));
+  return rows.length > 0 && {
+    height: 20 * rows.length,
+    axis: { tickvals: rows.map((_, at) => at), ticktext: rows, range: [rows.length - 0.5, -0.5] },
+    traces: kinds.map(([row, own, symbol, color, size]) => ({
+      name: row, mode: "markers", x: own.map((p) => p.index), y: own.map(() => rows.indexOf(row)),
+      marker: { symbol, color, size, line: { width: symbol.endsWith("open") ? 1.5 : 0 } },
+    })),
+  };
+}
+
+function figureOf(view, width) {
+  const ink = colours();
+  const { points } = view;
+  const value = valuePanel(view, ink);
+  const panels = [marksPanel(view, ink), value, registersPanel(view, ink, !value)].filter(Boolean);
+  const gap = 16;
+  const inner = Math.max(40, panels.reduce((sum, each) => sum + each.height + gap, -gap));
+  const every = Math.ceil(points.length / Math.max(2, Math.floor((width - MARGIN.l) / 96)));
+  const ticks = points.filter((_, at) => (at - (every >> 1)) % every === 0);
+  const label = ({ hash, date }) => plain(hash.slice(0, 8)) + (date > 0 ? `<br>${day(date)}` : "");
+  const layout = {
+    width, height: inner + MARGIN.t + MARGIN.b, margin: MARGIN, showlegend: false,
+    paper_bgcolor: ink.card, plot_bgcolor: ink.card,
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: ink.quiet },
+    xaxis: {
+      range: [points[0].index - 0.5, points.at(-1).index + 0.5],
+      tickvals: ticks.map((each) => each.index), ticktext: ticks.map((each) => label(line.commits[each.place])),
+      tickangle: 0, ticks: "outside", tickcolor: ink.rule, showgrid: false, zeroline: false, showline: true, linecolor: ink.rule,
+      title: { text: "Measured commits, oldest first", font: { size: 12 }, standoff: 8 },
+      anchor: "free", position: 0,
+    },
+    shapes: points.filter((each) => each.notes[0]?.state === "open").map(({ index }) => ({
+      type: "line", yref: "paper", x0: index, x1: index, y0: 0, y1: 1, layer: "below", line: { color: ink.bad, width: 1, dash: "dot" },
+    })),
+  };
+  let top = inner;
+  const traces = panels.flatMap(({ height, axis, traces: own }, at) => {
+    const number = at ? at + 1 : "";
+    layout[`yaxis${number}`] = {
+      ...axis, domain: [Math.max(0, top - height) / inner, top / inner], gridcolor: ink.rule, zeroline: false, exponentformat: "SI",
+      title: axis.title && { text: axis.title, font: { size: 12, color: ink.ink } },
+    };
+    top -= height + gap;
+    return own.map((trace) => ({ ...trace, type: "scatter", yaxis: `y${number}` }));
+  });
+  return { traces, layout };
+}

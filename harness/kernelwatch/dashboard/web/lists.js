@@ -1,0 +1,75 @@
+// The two pages that search and filter: all cases, and all changes.
+
+const MOST_COMMITS_FOUND = 8;
+
+function isInState(row, state) {
+  if (state === "removed") return row.removed;
+  return !row.removed && (!state || (state === "failing" ? row.failing : row.states.includes(state)));
+}
+
+function foundCommits(matches) {
+  const found = line.commits.filter((each) => matches(`${each.hash} ${each.subject} ${each.author}`)).reverse();
+  const more = found.length > MOST_COMMITS_FOUND && h("span.quiet", `The newest ${MOST_COMMITS_FOUND} of ${found.length}`);
+  const items = found.slice(0, MOST_COMMITS_FOUND).map((each) => h("li", commitLine(each)));
+  return found.length > 0 && section("Commits", more, h("ul.card.list", items));
+}
+
+async function casesPage(params) {
+  const [all] = await Promise.all([load("cases"), loadLine()]);
+  const runners = distinct(all.map((row) => row.runner)).sort(naturally);
+  const chosen = all.filter((row) => isInState(row, params.state)
+    && (params.family ?? row.family) === row.family && (params.runner ?? row.runner) === row.runner);
+  const results = h("");
+  let rows = [];
+  const box = filterBox("Search", params.q, (matches, text) => {
+    rows = chosen.filter((row) => matches(row.case));
+    const count = distinct(rows.map((row) => row.case)).length;
+    fill(results,
+      h("p.quiet.aside", { role: "status" }, count ? counted(count, "case") : "No case matches."),
+      count > 0 && table("Cases", [
+        { head: "Case", kind: "lead", cell: (row) => [caseLink(row.case, { runner: row.runner }), " ", rowPill(row)] },
+        runners.length > 1 && { head: "Runner", cell: (row) => row.runner },
+        { head: "Trend", cell: (row) => sparkline(row.trend, row.unit) },
+        { head: "Latest", kind: "number", cell: latestOf },
+      ], rows),
+      text && foundCommits(matches));
+  });
+  const latest = async () => {
+    const wanted = new Set(rows.map((row) => `${row.runner} ${row.case}`));
+    const tracks = (await loadTracks(rows)).filter((each) => wanted.has(`${each.runner} ${each.case}`));
+    return tracks.flatMap((track) => csvRows(track, pointAt(track, lastPlace(track))));
+  };
+  const states = [["", "Present"], ["open", "Regressed"], ["failing", "Failing"], ["accepted", "Accepted"], ["improved", "Improved"], ["removed", "Removed"]];
+  return [
+    heading("Cases"),
+    h(".controls", box,
+      choice("Family", "family", [["", "All"], ...distinct(all.map((row) => row.family))], params.family),
+      runners.length > 1 && choice("Runner", "runner", [["", "All"], ...runners], params.runner),
+      choice("State", "state", states, params.state),
+      csvButton("cases", latest)),
+    results,
+  ];
+}
+
+async function changesPage(params) {
+  const [all] = await Promise.all([load("changes"), loadLine()]);
+  const states = [...STATES].filter(([state]) => state === params.state || all.some((each) => each.state === state));
+  const chosen = all.filter((each) => (params.state ?? each.state) === each.state);
+  const results = h("");
+  const box = filterBox("Search", params.q, (matches) => {
+    const text = ({ commit, cause, cases }) => [commit.hash, commit.subject, commit.author, cause, ...cases].join(" ");
+    const found = chosen.filter((each) => matches(text(each)));
+    const list = h("ul.card.entries");
+    const more = paged(list, found, entryCard, 50);
+    const none = all.length ? "No change matches." : "No commit has changed a measurement yet.";
+    fill(results, h("p.quiet.aside", { role: "status" }, found.length ? counted(found.length, "change") : none), found.length > 0 && [list, more]);
+  });
+  const events = h("ul.card.list");
+  const moreEvents = paged(events, line.events, eventItem, 10);
+  return [
+    heading("Changes", h("p.quiet", "Every commit with a finding, the newest first")),
+    h(".controls", box, choice("State", "state", [["", "All"], ...states.map(([state, [, word]]) => [state, word])], params.state)),
+    results,
+    line.events.length > 0 && section("Runner events", null, events, moreEvents),
+  ];
+}

@@ -1,0 +1,94 @@
+// Drawing the page that the address names.
+
+const PAGES = new Map([
+  ["", overviewPage],
+  ["changes", changesPage],
+  ["cases", casesPage],
+  ["compare", comparePage],
+  ["family", familyPage],
+  ["case", casePage],
+  ["commit", commitPage],
+]);
+const LOOK_EVERY = 5 * 60 * 1000; // for a newer build
+const main = document.querySelector("main");
+const search = document.getElementById("search");
+let [drawn, turn, cleanUps] = [null, 0, []];
+
+function whenLeaving(cleanUp) {
+  cleanUps.push(cleanUp);
+}
+
+function problemView(problem) {
+  if (!(problem instanceof Problem)) reportError(problem);
+  return [heading("This cannot be shown"), h("p", problem.message), h("p", h("a", { href: "#/" }, "Go to the overview"))];
+}
+
+async function viewOf({ page, params }) {
+  await load("overview");
+  if (forwardOldLink()) return null;
+  if (!site().commits) return emptyPage();
+  if (!PAGES.has(page)) throw new Problem(`There is no page “${page}”.`);
+  return PAGES.get(page)(params);
+}
+
+async function render() {
+  if (latestBuild !== BUILD) return location.reload();
+  const [now, mine] = [route(), ++turn];
+  const leaving = cleanUps.length;
+  main.setAttribute("aria-busy", "true");
+  const view = await viewOf(now).catch(problemView);
+  if (mine !== turn || !view) return;
+  const focused = document.activeElement.id;
+  for (const cleanUp of cleanUps.splice(0, leaving)) cleanUp();
+  fill(main, view);
+  fill(document.querySelector("footer"), site() && footer());
+  main.setAttribute("aria-busy", "false");
+  main.dataset.address = location.hash;
+  const title = main.querySelector("h1");
+  document.title = joined([title.textContent, site()?.project], " · ").join("");
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.getAttribute("href") === `#/${now.page}` ? "page" : null;
+  }
+  const control = drawn === now.page && focused && main.querySelector(`#${CSS.escape(focused)}`);
+  if (control) control.focus({ preventScroll: true });
+  else if (drawn != null) {
+    scrollTo(0, 0);
+    title.focus({ preventScroll: true });
+  }
+  drawn = now.page;
+}
+
+function footer() {
+  const { hasAsv, offLine } = site();
+  return [
+    h("a", { href: "badge.svg" }, h("img", { src: `badge.svg?${BUILD}`, alt: "Status badge", height: 20 })),
+    hasAsv && h("a", { href: "asv/index.html" }, "asv's own site"),
+    h("a", { href: "explanations.html" }, "Plain page"),
+    offLine > 0 && h("span", `Left out: ${counted(offLine, "commit")} off the first-parent line`),
+  ];
+}
+
+// A page that is kept open follows the nightly: the overview at once, any other when it is left.
+async function follow() {
+  await script(`latest.js?${Date.now()}`).catch(() => {}); // offline for now
+  if (route().page === "" && (latestBuild !== BUILD || !main.contains(document.activeElement))) {
+    drawn = null;
+    render();
+  }
+}
+
+document.getElementById("skip").addEventListener("click", () => main.querySelector("h1")?.focus());
+search.addEventListener("submit", (event) => {
+  event.preventDefault();
+  location.hash = address("cases", { q: search.elements.q.value });
+  search.reset();
+});
+addEventListener("keydown", (event) => {
+  if (event.key === "/" && !event.target.matches("input, select")) {
+    event.preventDefault();
+    search.elements.q.focus();
+  }
+});
+addEventListener("hashchange", render);
+setInterval(follow, LOOK_EVERY);
+render();

@@ -1,0 +1,142 @@
+// Small pieces that several pages show. A state always has a sign and a word beside its colour.
+
+const STATES = new Map([
+  ["open", ["▼", "Regression", "bad"]],
+  ["accepted", ["▽", "Accepted", "warn"]],
+  ["fixed", ["▽", "Fixed since", "plain"]],
+  ["improved", ["▲", "Improved", "good"]],
+  ["fix", ["✓", "Fix", "good"]],
+  ["trade-off", ["⇄", "Trade-off", "plain"]],
+  ["suspect", ["?", "Suspect", "warn"]],
+  ["inconclusive", ["?", "Inconclusive", "warn"]],
+  ["new-level", ["≠", "New level", "plain"]],
+  ["minor", ["~", "Minor", "plain"]],
+  ["same", ["=", "Same speed", "plain"]],
+  ["edit", ["|", "Code changed", "plain"]],
+]);
+
+function pill(sign, word, tone) {
+  return h(`span.pill.${tone}`, sign && h("span", { "aria-hidden": "true" }, sign), word);
+}
+
+function statePill(state) {
+  return pill(...STATES.get(state));
+}
+
+function gravest(notes) {
+  const order = [...STATES.keys()];
+  return [...notes].sort((a, b) => order.indexOf(a.state) - order.indexOf(b.state));
+}
+
+// A long name may break after its separators.
+function breakable(name) {
+  return name.split(/(?<=[/,(]|\.(?=[a-z]))/i).flatMap((part) => [part, h("wbr")]);
+}
+
+function withinFamily(name, family) {
+  return name.startsWith(family) && name.length > family.length ? name.slice(family.length + 1) : name;
+}
+
+function caseLink(name, params = {}, text = name) {
+  return h("a.name", { href: address("case", { id: name, ...params }) }, breakable(text));
+}
+
+function commitLink(commit) {
+  return h("a.mono", { href: address("commit", { id: idOf(commit) }) }, commit.hash.slice(0, 8));
+}
+
+function when(seconds) {
+  const exact = isoTime(seconds);
+  return h("time", { datetime: exact, title: exact }, ago(seconds));
+}
+
+function commitLine(commit) {
+  return h("p.commit", commitLink(commit), " ", commit.subject, " ", h("span.quiet", byline(commit)));
+}
+
+function byline(commit) {
+  return joined([commit.author, commit.date > 0 && when(commit.date)], " · ");
+}
+
+function issueLink(issue) {
+  return issue.url
+    ? h("a", { href: issue.url, rel: "noreferrer" }, `Issue #${issue.number}`)
+    : h("span", `Issue ${issue.number}, `, h("code", issue.path));
+}
+
+// A change's size as a figure, and what it is a size of.
+function sizeOf(note) {
+  if (note.before == null) {
+    const words = { status: "Broken", hazard: "Hazard", code: "Code", throughput: "Untimed" };
+    return [note.state === "new-level" ? "New" : words[note.metric], ""];
+  }
+  const exact = { registers: "registers", occupancy: "warps/SM", spills: "spill bytes" }[note.metric];
+  return exact ? [signed(note.after - note.before), exact] : [change(note.before, note.after), note.metric];
+}
+
+function summaryOf(note) {
+  if (note.summary) return arrows(note.summary);
+  if (note.before == null) return "";
+  return `${note.metric} ${change(note.before, note.after)} (${fromTo(note.before, note.after, note.unit)})`;
+}
+
+function whereOf(note) {
+  return joined([note.arch, note.runner], ", ").join("");
+}
+
+// It spans at least 10%, so that noise looks like noise. Gaps stay gaps.
+function sparkline(values, unit) {
+  const known = values.filter((each) => each != null);
+  if (!known.length) return h("span.spark");
+  const [least, most] = [Math.min(...known), Math.max(...known)];
+  const span = Math.max(most - least, 0.1 * Math.abs(most)) || 1;
+  const x = (index) => (values.length > 1 ? 4 + (88 * index) / (values.length - 1) : 92).toFixed(1);
+  const y = (value) => (12 - (18 * (value - (least + most) / 2)) / span).toFixed(1);
+  const steps = values.map((value, index) => {
+    if (value == null) return "";
+    return values[index - 1] == null ? `M${x(index)} ${y(value)}h0` : `H${x(index)}V${y(value)}`;
+  });
+  const last = values.findLastIndex((each) => each != null);
+  const label = `${fromTo(known[0], known.at(-1), unit)} over ${counted(values.length, "commit")}`;
+  return h("svg.spark", { viewBox: "0 0 96 24", role: "img", "aria-label": label },
+    h("path", { d: steps.join("") }),
+    h("path.end", { d: `M${x(last)} ${y(values[last])}h0` }));
+}
+
+function rowPill(row) {
+  if (row.removed) return pill("", "Removed", "plain");
+  if (row.failing) return pill("✕", "Failing", "bad");
+  return row.states.includes("open") && statePill("open");
+}
+
+function latestOf(row) {
+  return quantity(row.trend.at(-1), row.unit);
+}
+
+function heading(title, ...more) {
+  return h(".heading", h("h1", { tabindex: -1 }, title), more);
+}
+
+function section(title, aside, ...content) {
+  return h("section", h(".title", h("h2", title), aside), content);
+}
+
+function nothing(...words) {
+  return h("p.nothing", ...words);
+}
+
+function eventItem(event) {
+  return h("li",
+    h("p", pill("◆", "Runner event", "warn"), " ", h("b", event.runner), " ", h("span.quiet", when(event.when))),
+    h("p", capital(arrows(event.what))),
+    event.effects.map((effect) => h("p.quiet", arrows(effect))));
+}
+
+function occupancyOf(kernel) {
+  const assumed = kernel.assumedBlock ? `, for an assumed block of ${kernel.assumedBlock}` : "";
+  return h("span", { title: `Limited by ${kernel.limit}${assumed}` }, `${kernel.warps}`, h("span.quiet", ` / ${kernel.mostWarps}`));
+}
+
+function failurePills(point) {
+  return distinct(point.failures.map((each) => each.what)).map((what) => pill("✕", capital(what), "bad"));
+}

@@ -1,0 +1,47 @@
+// Every view has an address: #/page?name=value.
+
+function address(page, params = {}) {
+  const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
+  const query = String(new URLSearchParams(given)).replace(/%2F|%3D|%2C/g, decodeURIComponent);
+  return `#/${page}${query && "?"}${query}`;
+}
+
+function route() {
+  const [, page = "", query = ""] = location.hash.match(/^#\/([^?]*)\??(.*)$/s) ?? [];
+  return { page, params: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+function here(changes) {
+  const { page, params } = route();
+  return address(page, { ...params, ...changes });
+}
+
+function go(changes) {
+  location.hash = here(changes);
+}
+
+// For a change that the page has already drawn.
+function remember(changes) {
+  try {
+    history.replaceState(null, "", here(changes));
+  } catch (error) {
+    if (error.name !== "SecurityError") throw error; // Safari limits how often, as under a held key
+  }
+}
+
+function idOf(commit) {
+  return commit.hash.slice(0, 12);
+}
+
+// asv's site was once at this address, and its links may live on in issues and feeds.
+function forwardOldLink() {
+  const old = location.hash.match(/^#(?:\/(regressions|summarylist)\b|([^/?][^?]*))/);
+  if (!old) return false;
+  const [, list, benchmark] = old;
+  const params = [...new URLSearchParams(location.hash.split("?")[1])];
+  const values = params.filter(([name]) => name.startsWith("p-")).map(([, value]) => value.replace(/^'|'$/g, ""));
+  const q = [benchmark?.startsWith("kernels.") ? "" : benchmark, ...values].join(" ").trim();
+  const ours = list === "regressions" ? address("changes") : address("cases", { q });
+  location.replace(site().hasAsv ? `asv/index.html${location.hash}` : ours);
+  return true;
+}

@@ -1,0 +1,57 @@
+// The explanation of a change: its causes, the instruction mix and the SASS diff.
+
+function diffLine(text) {
+  const tag = text.startsWith("@@") ? "span.hunk" : { "+": "ins", "-": "del" }[text[0]] ?? "span";
+  return h(tag, `${text}\n`);
+}
+
+function mixTable(mix) {
+  const counts = (pair) => pair && (pair[0] === pair[1] ? `${pair[0]}` : `${pair[0]} → ${pair[1]}`);
+  return table("Instruction mix", [
+    { head: "Instructions", cell: (row) => row.what, kind: "lead" },
+    { head: "Whole kernel", cell: (row) => counts(row.whole), kind: "number" },
+    mix.some((row) => row.main_loop) && { head: "Main loop", cell: (row) => counts(row.main_loop), kind: "number" },
+  ], mix);
+}
+
+function storyView(story) {
+  const diff = story.diff.replace(/\n$/, "").split("\n").map(diffLine);
+  return h(".story",
+    h(".why",
+      h("ol.causes", story.causes.map((cause) => h("li", arrows(cause)))),
+      story.mix.length > 0 && h(".mix", mixTable(story.mix))),
+    story.diff && h("figure",
+      h("figcaption", "SASS diff"),
+      h("pre.diff", { tabindex: 0, role: "region", "aria-label": "SASS diff" }, h("code", diff))));
+}
+
+// Notes that have a story, by its first cause. Another architecture has other numbers in it.
+function byFirstCause(notes, stories) {
+  const told = notes.filter((note) => note.story != null);
+  const builds = [...groupBy(told, (note) => `${note.case} ${note.arch}`).values()].map(([worst]) => worst);
+  return [...groupBy(builds, (note) => stories[note.story].causes[0].replace(/\d/g, "")).values()];
+}
+
+// What else there is to know of a note, a sentence each.
+function remarks(note) {
+  const link = (place) => commitLink(line.commits[place]);
+  const [first, last] = note.range ?? [];
+  const creep = note.creep?.map(([place, ratio]) => [link(place), ratio && ` ${change(1, ratio)}`]);
+  return [
+    note.detail && (["status", "hazard"].includes(note.metric)
+      ? h("pre.message", { tabindex: 0 }, note.detail)
+      : h("p.quiet", capital(arrows(note.detail)))),
+    creep && h("p.quiet", "A creep, over ", joined(creep, ", "), "."),
+    note.range && last - first > 1 && h("p.quiet", "The step lies after ", link(first), " and no later than ", link(last), "."),
+    !note.range && !creep && note.base < note.place - 1
+      && h("p.quiet", "Compared with ", link(note.base), ": the cause is this commit or one between."),
+    note.ended != null && h("p.quiet", "Ended by ", link(note.ended), "."),
+    note.undoes != null && h("p.quiet", "It ends this regression of ", link(note.undoes), "."),
+    note.accepted && h("p.quiet", `Accepted: ${note.accepted}.`),
+  ];
+}
+
+function issuesOf(notes) {
+  const issues = notes.map((note) => note.issue).filter(Boolean);
+  return [...groupBy(issues, (issue) => issue.number).values()].map(([issue]) => issueLink(issue));
+}
