@@ -28,7 +28,7 @@ from kernelwatch.report.page import explanations_page
 
 _WEB = Path(__file__).with_name("web")
 _MOST_OPEN = 50  # on the overview; the list of changes has all
-_MOST_RECENT = 5
+_MOST_RECENT = 4
 
 
 def _library() -> Path:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -11,6 +11,7 @@ from kernelwatch.dashboard.kernels import Edit
 from kernelwatch.dashboard.source import Source, web_address
 from kernelwatch.records import Explanation, Finding, MixRow
 from kernelwatch.report.wording import worst_first
+from kernelwatch.sass.occupancy import register_steps
 from kernelwatch.tracker.evidence import Evidence
 from kernelwatch.tracker.standing import Standing, Standings
 from kernelwatch.verdict.causes import by_change
@@ -88,7 +89,12 @@ def _story(parts: Sequence[Explanation]) -> Story | None:
     return Story(texts, shown.mix, shown.diff) if texts else None
 
 
-def _state(finding: Finding, standing: Standing) -> State:
+def _state(finding: Finding, standing: Standing, harmed: Container[tuple[str, str]]) -> State:
+    """Fewer registers are no improvement within an allocation step, or at the price of speed."""
+    if finding.verdict == "better":
+        steps = {register_steps(int(each or 0)) for each in (finding.before, finding.after)}
+        is_idle = finding.metric == "registers" and len(steps) == 1
+        return "minor" if is_idle or (finding.commit, finding.case) in harmed else "improved"
     if finding.regression:
         return "fixed" if finding.resolved_by else "accepted" if standing.accepted else "open"
     return _OF_VERDICT[finding.verdict]
@@ -100,6 +106,7 @@ def _of_findings(source: Source) -> Iterator[Note]:
     judgement, ledger, place = Judgement(tuple(source.findings), ()), source.ledger, source.place
     evidence = Evidence(source.line, judgement, source.store.snapshots, bool, source.config)
     standings = Standings(evidence, ledger.issues if ledger else ())
+    harmed = {(f.commit, f.case) for f in source.findings if f.regression or f.verdict == "suspect"}
     for each in worst_first(source.findings):
         standing = standings.of(each)
         address = ledger.addresses.get(standing.issue or 0) if ledger else None
@@ -107,7 +114,7 @@ def _of_findings(source: Source) -> Iterator[Note]:
         note = Note(
             place=place[each.commit],
             case=each.case,
-            state=_state(each, standing),
+            state=_state(each, standing, harmed),
             metric=each.metric,
             summary=each.summary,
             runner=each.runner if each.needs_a_gpu else None,

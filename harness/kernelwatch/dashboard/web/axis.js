@@ -21,10 +21,8 @@ function costCard(axis, value, reference, pairs, chip) {
     ratios.length
       ? h("p", h("b.figure", change(1, mean)), ` ${measureName(pairs[0][0].track).toLowerCase()}`)
       : h("p", inRegisters ? [h("b.figure", inRegisters), " registers"] : "Nothing to compare"),
-    h("p.quiet", joined([
-      ratios.length > 1 ? `geometric mean of ${ratios.length} pairs, ${range(ratios, (each) => change(1, each))}` : counted(pairs.length, "pair"),
-      ratios.length > 0 && inRegisters && `registers ${inRegisters}`,
-    ], "; ")));
+    h("p.quiet", ratios.length > 1 ? `${ratios.length} pairs, from ${range(ratios, (each) => change(1, each))}` : counted(pairs.length, "pair")),
+    ratios.length > 0 && inRegisters && h("p.quiet", inRegisters === "0" ? "The same registers" : `Registers ${inRegisters}`));
 }
 
 function costCell(row, base, chip, link) {

@@ -55,7 +55,14 @@ async function stepView(point, track, chip) {
     .map((note) => ({ ...note, story: page.stories[note.story] }))));
   const findings = notes.filter((note) => note.state !== "edit");
   const told = notes.filter((note) => note.story);
-  const lead = told.find((note) => chipOf(note.arch ?? "") === chip) ?? told[0];
+  const isHere = (note) => !note.arch || chipOf(note.arch) === chip;
+  const lead = told.find((note) => isHere(note) && note.state === told[0].state) ?? told[0];
+  const isShown = (note) => isHere(note) || note === findings[0] && !findings.some((each) => isHere(each) && each.state === note.state);
+  const elsewhere = findings.filter((note) => !isShown(note));
+  const item = (note) => h("li",
+    h("p", statePill(note.state), " ", capital(summaryOf(note)), note.arch && h("span.quiet", ` on ${note.arch}`),
+      note.place !== point.place && [" at ", commitLink(line.commits[note.place])], note.issue && [" · ", issueLink(note.issue)]),
+    remarks(note));
   const unsaid = [...groupBy(point.failures, (each) => each.message).values()].map(([first]) => first)
     .filter((failure) => !findings.some((note) => note.detail === failure.message));
   const isQuiet = !isMarked(point) && !unsaid.length && point.index > 0 && track.builds;
@@ -63,10 +70,7 @@ async function stepView(point, track, chip) {
     commitLine(line.commits[point.place]),
     facts(point, track, chip),
     h("ul.findings",
-      findings.map((note) => h("li",
-        h("p", statePill(note.state), " ", capital(summaryOf(note)), note.arch && h("span.quiet", ` on ${note.arch}`),
-          note.place !== point.place && [" at ", commitLink(line.commits[note.place])], note.issue && [" · ", issueLink(note.issue)]),
-        remarks(note))),
+      findings.filter(isShown).map(item),
       unsaid.map((failure) => h("li",
         h("p", pill("✕", capital(failure.what), "bad")),
         h("pre.message", { tabindex: 0 }, joined([failure.message, failure.diagnosis], "\n")))),
@@ -78,6 +82,8 @@ async function stepView(point, track, chip) {
       point.build?.skipped && h("li.quiet", `Skipped: ${point.build.skipped}`),
       isQuiet && h("li.quiet", "The same fingerprint as at the commit before.")),
     lead && [h("h3", lead.state === "edit" ? "What changed" : "Why", lead.arch && h("span.quiet", ` on ${lead.arch}`)), storyView(lead.story)],
+    elsewhere.length > 0 && h("details",
+      h("summary", `${counted(elsewhere.length, "finding")} on other architectures`), h("ul.findings", elsewhere.map(item))),
     point.build && kernelsTable(point),
   ];
 }

@@ -25,7 +25,7 @@ async function commitPage(params) {
   const at = idOf(commit);
   return [
     heading(commit.subject || `Commit ${commit.hash.slice(0, 8)}`,
-      h("p.quiet", joined([h("code", commit.hash), ...byline(commit).filter((part) => part !== " · ")], " · "))),
+      h("p.quiet", joined([h("code", commit.hash), ...byline(commit)], " · "))),
     h(".controls",
       commitPicker("Commit", "id", commit),
       h("p.links", joined([

@@ -95,7 +95,7 @@ function table(label, columns, items, size = PAGE_OF_ROWS) {
   const shown = columns.filter(Boolean);
   const head = (column) => h("th", { scope: "col", class: column.kind }, column.head, column.unit && h("small", column.unit));
   const row = (item) => h("tr", shown.map((column) => h("td", {
-    class: column.kind, "data-head": joined([column.head, column.unit], ", ").join(""),
+    class: column.kind, "data-head": column.kind !== "lead" && joined([column.head, column.unit], ", ").join(""),
   }, column.cell(item))));
   const body = h("tbody");
   const more = paged(body, items, row, size);

@@ -1,5 +1,7 @@
 // A family's variants side by side at one commit.
 
+const MOST_AXES_WIDTH = 460; // pixels
+
 function axisValue(track, axis) {
   return track.axes.find(([name]) => name === axis)?.[1];
 }
@@ -25,6 +27,16 @@ function variantPills({ track, point }, chip) {
   ];
 }
 
+// The axes as columns within one link. Null where they differ between rows, or would not fit.
+function axisColumns(rows) {
+  const names = rows[0].track.axes.map(([name]) => name);
+  const widths = names.map((name) => 16 + 8 * Math.max(name.length, ...rows.map((row) => axisValue(row.track, name)?.length ?? Infinity)));
+  const fits = widths.reduce((sum, each) => sum + each, 0) <= MOST_AXES_WIDTH;
+  if (!names.length || !fits || rows.some((row) => row.track.axes.length !== names.length)) return null;
+  const cells = (text) => h("span.axes", names.map((name, at) => h("span", { style: `--width: ${widths[at]}px` }, text(name))));
+  return { head: cells((name) => name), of: (track) => cells((name) => [h("i", `${name}=`), axisValue(track, name), " "]) };
+}
+
 function variantsTable(rows, chip, link) {
   const timed = rows.filter((row) => row.point.value != null);
   const units = distinct(timed.map((row) => row.point.unit));
@@ -37,8 +49,9 @@ function variantsTable(rows, chip, link) {
   };
   const rank = ({ track, point }) => (point.value == null ? Infinity : track.builds || track.higherIsBetter ? -point.value : point.value);
   const sorted = [...rows].sort((a, b) => rank(a) - rank(b) || naturally(a.track.case, b.track.case));
+  const axes = axisColumns(rows);
   return table("Variants", [
-    { head: "Variant", kind: "lead", cell: (row) => [link(row.track, variantName(row.track)), " ", variantPills(row, chip)] },
+    { head: axes?.head ?? "Variant", kind: "lead", cell: (row) => [link(row.track, axes?.of(row.track) ?? variantName(row.track)), " ", variantPills(row, chip)] },
     timed.length > 0 && {
       head: distinct(timed.map((row) => measureName(row.track))).join(" or "),
       unit: timed[0].track.builds || timed[0].track.higherIsBetter ? "higher is better" : units.length === 1 && "lower is better",
@@ -92,6 +105,8 @@ async function familyPage(params) {
       choice("Against", "against", values, reference),
       csvButton(`${family.name}-${commit.hash.slice(0, 8)}`, () => rows.flatMap((row) => csvRows(row.track, row.point)))),
     commitLine(commit),
+    axis && points.some((each) => each.value != null)
+      && h("p.quiet", "Each figure is the geometric mean over the pairs that differ in ", h("b", axis), " alone. They were timed apart, so a small difference may be noise."),
     older.length > 0 && h("p.quiet", "Where this runner has not measured that commit, the values are those of ",
       joined(older.slice(0, 3).map((place) => commitLink(line.commits[place])), ", "), older.length > 3 && " and others", "."),
     shown.some(Boolean) ? shown : nothing(rows.length

@@ -1,7 +1,7 @@
 // A case's chart, as Plotly's traces and layout. Plotly takes markup in text, so it gets none of
 // a commit's, and the units of ordinary benchmarks are escaped.
 
-const MARGIN = { l: 68, r: 14, t: 6, b: 58 };
+const MARGIN = { l: 58, r: 14, t: 6, b: 58 };
 const DASHES = ["dash", "dot", "dashdot", "longdash"];
 const CROWDED = 150; // points
 
@@ -19,7 +19,10 @@ function plain(text) {
 function stepLine(points, read, isBreak) {
   const [x, y] = [[], []];
   for (const point of points) {
-    if (isBreak(point)) [x[x.length], y[y.length]] = [point.index - 0.5, null];
+    if (isBreak(point)) {
+      x.push(point.index - 0.5);
+      y.push(null);
+    }
     x.push(point.index);
     y.push(read(point) ?? null);
   }
@@ -49,9 +52,9 @@ function valuePanel({ points, track }, ink) {
     color: ink.accent, thickness: 1, width: isCrowded ? 0 : 4,
   };
   return {
-    height: 250,
+    height: 210,
+    title: plain(`${measureName(track)} (${name || "no unit"})`),
     axis: {
-      title: plain(`${measureName(track)} (${name || "no unit"})`),
       range: rangeOf(timed.flatMap((p) => [p.low ?? p.value, p.high ?? p.value]).map((v) => v / scale), (top) => 0.05 * top),
     },
     traces: [
@@ -83,8 +86,8 @@ function registersPanel({ points, chips, chip: chosen, kernel }, ink, isAlone) {
   const counts = traces.flatMap((each) => each.y).filter((each) => each != null);
   if (!counts.length) return null;
   const range = rangeOf(counts, () => 8);
-  const dtick = [2, 4, 8, 16, 32, 64].find((step) => (range[1] - range[0]) / step <= (isAlone ? 7 : 5));
-  return { height: isAlone ? 240 : 130, axis: { title: "Registers / thread", range, dtick }, traces };
+  const dtick = [2, 4, 8, 16, 32, 64].find((step) => (range[1] - range[0]) / step <= (isAlone ? 7 : 4));
+  return { height: isAlone ? 240 : 100, title: "Registers (per thread)", axis: { range, dtick }, traces };
 }
 
 // Each kind of mark has its own row and its own shape.
@@ -96,8 +99,8 @@ function marksPanel({ points }, ink) {
     ["Finding", has("improved", "fix"), "triangle-up", ink.good, 12],
     ["Finding", has("trade-off", "suspect", "inconclusive", "minor"), "square-open", ink.quiet, 8],
     ["Failure", (point) => point.failures.length, "x", ink.bad, 10],
-    ["Code", (point) => point.newCode, "line-ns-open", ink.ink, 10],
-    ["New level", (point) => point.newLevel, "hourglass", ink.quiet, 9],
+    ["Code", (point) => point.newCode, "cross", ink.ink, 9],
+    ["Level", (point) => point.newLevel, "hourglass", ink.quiet, 9],
     ["Runner", (point) => point.events.length || point.newToolchain, "diamond", ink.warn, 10],
   ].map(([row, test, ...look]) => [row, points.filter(test), ...look]).filter(([, own]) => own.length);
   const rows = distinct(kinds.map(([row]) => row));
@@ -116,8 +119,8 @@ function figureOf(view, width) {
   const { points } = view;
   const value = valuePanel(view, ink);
   const panels = [marksPanel(view, ink), value, registersPanel(view, ink, !value)].filter(Boolean);
-  const gap = 16;
-  const inner = Math.max(40, panels.reduce((sum, each) => sum + each.height + gap, -gap));
+  const gap = 34; // it holds the next panel's title
+  const inner = Math.max(40, panels.reduce((sum, each) => sum + each.height + (each.title ? gap : 0), 0));
   const every = Math.ceil(points.length / Math.max(2, Math.floor((width - MARGIN.l) / 96)));
   const ticks = points.filter((_, at) => (at - (every >> 1)) % every === 0);
   const label = ({ hash, date }) => plain(hash.slice(0, 8)) + (date > 0 ? `<br>${day(date)}` : "");
@@ -132,18 +135,26 @@ function figureOf(view, width) {
       title: { text: "Measured commits, oldest first", font: { size: 12 }, standoff: 8 },
       anchor: "free", position: 0,
     },
+    annotations: [],
     shapes: points.filter((each) => each.notes[0]?.state === "open").map(({ index }) => ({
       type: "line", yref: "paper", x0: index, x1: index, y0: 0, y1: 1, layer: "below", line: { color: ink.bad, width: 1, dash: "dot" },
     })),
   };
   let top = inner;
-  const traces = panels.flatMap(({ height, axis, traces: own }, at) => {
+  const traces = panels.flatMap(({ height, title, axis, traces: own }, at) => {
     const number = at ? at + 1 : "";
+    if (title) {
+      top -= gap;
+      layout.annotations.push({
+        text: `<b>${title}</b>`, font: { size: 12, color: ink.ink }, bgcolor: ink.card, showarrow: false,
+        xref: "paper", x: 0, xanchor: "left", xshift: -MARGIN.l, yref: "paper", y: top / inner, yanchor: "bottom", yshift: 5,
+      });
+    }
     layout[`yaxis${number}`] = {
       ...axis, domain: [Math.max(0, top - height) / inner, top / inner], gridcolor: ink.rule, zeroline: false, exponentformat: "SI",
-      title: axis.title && { text: axis.title, font: { size: 12, color: ink.ink } },
+      ticklabelstandoff: 4, showline: Boolean(title), linecolor: ink.rule,
     };
-    top -= height + gap;
+    top -= height;
     return own.map((trace) => ({ ...trace, type: "scatter", yaxis: `y${number}` }));
   });
   return { traces, layout };

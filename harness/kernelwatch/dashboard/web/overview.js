@@ -14,13 +14,13 @@ function entryCard(entry) {
     h(`.size.${tone}`, h("b", size), of && h("span", of), pill(sign, word, tone)),
     h(".what",
       h("h3", h("a", { href: page }, commit.subject || `Commit ${commit.hash.slice(0, 8)}`)),
-      h("p", caseLink(lead.case, { runner: lead.runner, at: idOf(commit) }),
+      h("p", caseLink(lead.case, { runner: lead.runner, arch: lead.arch && chipOf(lead.arch), at: idOf(commit) }),
         entry.count > 1 && h("span.quiet", ` and ${counted(entry.count - 1, "more case")}`)),
       h("p", state === "fix" && "Ends: ", capital(summaryOf(lead)), whereOf(lead) && h("span.quiet", ` on ${whereOf(lead)}`)),
       entry.cause && h("p.cause", h("b", "Why: "), arrows(entry.cause)),
       h("p.quiet.meta", joined([
         [uncertain, commitLink(commit)],
-        ...byline(commit).filter((part) => part !== " · "),
+        ...byline(commit),
         ...entry.issues.map(issueLink),
         isUnfiled && "No issue yet",
       ], " · "))),
@@ -56,8 +56,8 @@ function familyCard(family) {
     h(".title",
       h("h3", h("a", { href: page }, breakable(family.name))),
       family.broken && pill("✕", capital(family.broken.summary), "bad"),
-      family.open > 0 && pill("▼", `${family.open} regressed`, "bad"),
-      h("span.quiet", counted(family.cases, "case"))),
+      !family.broken && family.open > 0 && pill("▼", `${family.open} regressed`, "bad"),
+      family.cases > 0 && h("span.quiet", counted(family.cases, "case"))),
     h("ul", rows),
     family.cases > rows.length && h("a.rest", { href: address("cases", { family: family.name }) }, `All ${family.cases} cases`));
 }

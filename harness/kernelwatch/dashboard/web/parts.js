@@ -12,7 +12,7 @@ const STATES = new Map([
   ["new-level", ["≠", "New level", "plain"]],
   ["minor", ["~", "Minor", "plain"]],
   ["same", ["=", "Same speed", "plain"]],
-  ["edit", ["|", "Code changed", "plain"]],
+  ["edit", ["+", "Code changed", "plain"]],
 ]);
 
 function pill(sign, word, tone) {
@@ -38,7 +38,7 @@ function withinFamily(name, family) {
 }
 
 function caseLink(name, params = {}, text = name) {
-  return h("a.name", { href: address("case", { id: name, ...params }) }, breakable(text));
+  return h("a.name", { href: address("case", { id: name, ...params }) }, text instanceof Node ? text : breakable(text));
 }
 
 function commitLink(commit) {
@@ -51,17 +51,17 @@ function when(seconds) {
 }
 
 function commitLine(commit) {
-  return h("p.commit", commitLink(commit), " ", commit.subject, " ", h("span.quiet", byline(commit)));
+  return h("p.commit", commitLink(commit), " ", commit.subject, " ", h("span.quiet.byline", joined(byline(commit), " · ")));
 }
 
 function byline(commit) {
-  return joined([commit.author, commit.date > 0 && when(commit.date)], " · ");
+  return [commit.author, commit.date > 0 && when(commit.date)];
 }
 
 function issueLink(issue) {
   return issue.url
     ? h("a", { href: issue.url, rel: "noreferrer" }, `Issue #${issue.number}`)
-    : h("span", `Issue ${issue.number}, `, h("code", issue.path));
+    : h("span", { title: issue.path }, `Local issue ${issue.number}`);
 }
 
 // A change's size as a figure, and what it is a size of.
@@ -94,7 +94,7 @@ function sparkline(values, unit) {
   const y = (value) => (12 - (18 * (value - (least + most) / 2)) / span).toFixed(1);
   const steps = values.map((value, index) => {
     if (value == null) return "";
-    return values[index - 1] == null ? `M${x(index)} ${y(value)}h0` : `H${x(index)}V${y(value)}`;
+    return values[index - 1] == null ? `M${x(index)} ${y(value)}h0` : `H${x(index - 0.5)}V${y(value)}H${x(index)}`;
   });
   const last = values.findLastIndex((each) => each != null);
   const label = `${fromTo(known[0], known.at(-1), unit)} over ${counted(values.length, "commit")}`;
@@ -128,7 +128,7 @@ function nothing(...words) {
 function eventItem(event) {
   return h("li",
     h("p", pill("◆", "Runner event", "warn"), " ", h("b", event.runner), " ", h("span.quiet", when(event.when))),
-    h("p", capital(arrows(event.what))),
+    h("p", arrows(event.what)),
     event.effects.map((effect) => h("p.quiet", arrows(effect))));
 }
 

@@ -53,5 +53,5 @@ function remarks(note) {
 
 function issuesOf(notes) {
   const issues = notes.map((note) => note.issue).filter(Boolean);
-  return [...groupBy(issues, (issue) => issue.number).values()].map(([issue]) => issueLink(issue));
+  return [...groupBy(issues, (issue) => issue.number).values()].map(([issue]) => [issueLink(issue), issue.path && [", ", h("code", issue.path)]]);
 }
