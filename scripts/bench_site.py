@@ -1,0 +1,191 @@
+"""The cost of `kernelwatch publish --no-asv` on made-up histories, beside `asv publish`.
+
+Run it with .venv/bin/python. It keeps to two cores, and needs 2 GB in the temporary folder.
+
+There are two histories, each of 1,000 commits and 500 series as asv counts them. One is an ordinary
+asv folder, with heavy-tailed noise of 1% and a lasting step in one series in five. The other has
+kernelwatch's records of 167 cases (a time, registers and spills each), all timed again every
+night, with an edit in each commit and a rematched slowdown in one commit in 25.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from bench_detect import COLUMNS
+
+from kernelwatch import records
+from kernelwatch.git import Repository, git
+from kernelwatch.history import asv_files
+from kernelwatch.history.encoding import encode
+from kernelwatch.history.store import Store
+from kernelwatch.sass.occupancy import occupancy
+
+SERIES = 500
+COMMITS_A_NIGHT = 5
+RUNNER = records.Runner.named(
+    "bench", records.Gpu(model="Made Up", arch="sm_90", driver="0", cuda="13.0")
+)
+TOOLS = records.Toolchain(versions={"nvrtc": "0"}, analysis=1, timing=1)
+Line = Sequence[records.Commit]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float
+    mebibytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:6.1f} s, {self.cpu:6.1f} s of CPU, {self.mebibytes:5.0f} MiB"
+
+
+def make_repository(root: Path, commits: int) -> Line:
+    git(root, "init", "--quiet", "--initial-branch=main")
+    stream = "".join(
+        f"commit refs/heads/main\ncommitter Made Up <made@up.invalid> {10**9 + 9000 * i} +0000\n"
+        f"data <<END\nMade-up commit number {i}, with a subject of a usual length\nEND\n\n"
+        for i in range(commits)
+    )
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=root, input=stream.encode(), check=True)
+    settings = {"version": 1, "project": "made-up", "repo": ".", "branches": ["main"]}
+    (root / "asv.conf.json").write_text(json.dumps(settings))
+    return Repository(root).history("HEAD")
+
+
+def make_up_asv(results: Path, line: Line) -> None:
+    rng = np.random.default_rng(0)
+    names = [f"suite.Group{i // 10}.time_case_{i}" for i in range(SERIES)]
+    levels = 10 ** rng.uniform(-6, 0, SERIES)
+    steps = np.where(np.arange(SERIES) % 5, len(line), rng.integers(9, len(line) - 9, SERIES))
+    spec = {"params": [], "param_names": [], "unit": "seconds", "version": "1" * 64}
+    listed = {name: {"name": name, **spec} for name in names}
+    (results / "desk").mkdir(parents=True)
+    (results / "benchmarks.json").write_text(json.dumps({**listed, "version": 2}))
+    (results / "desk/machine.json").write_text('{"machine": "desk", "version": 1}')
+    # The statistics beside each value are the series' usual ones, which is quicker to write.
+    rest = [
+        [[], "1" * 64, 0, 0.25, *([float(f"{level * k:.5g}")] for k in (0.98, 1.02, 0.99, 1.01))]
+        for level in levels
+    ]
+    tails = [json.dumps([*each, [1], [10]])[1:] for each in rest]
+    for i, commit in enumerate(line):
+        values = levels * np.exp(0.01 * rng.standard_t(3, SERIES)) * np.where(i < steps, 1, 1.1)
+        head = {"commit_hash": commit.hash, "date": 1000 * commit.date, "env_name": "py3"}
+        head |= {"params": {"machine": "desk"}, "python": "3", "requirements": {}, "version": 2}
+        rows = ", ".join(map('"{}": [[{}], {}'.format, names, values.tolist(), tails))
+        text = json.dumps({**head, "result_columns": COLUMNS})[:-1] + f', "results": {{{rows}}}}}'
+        (results / f"desk/{commit.hash[:12]}-py3.json").write_text(text)
+
+
+def make_up_records(results: Path, line: Line) -> None:
+    rng = np.random.default_rng(0)
+    count = -(-SERIES // 3)
+    names = [f"family{i // 16}/a={i // 4 % 4},b={i % 4}/large" for i in range(count)]
+    levels, codes = 10 ** rng.uniform(4, 6, count), [f"{i:020}" for i in range(count)]
+    kernel = records.Kernel(
+        name="kernel",
+        registers=32,
+        spill_store_bytes=0,
+        spill_load_bytes=0,
+        stack_bytes=0,
+        shared_bytes=0,
+        occupancy=occupancy("sm_90", 128, 32, 0),
+    )
+
+    def row(case: int, commit: records.Commit) -> str:
+        level = levels[case] * np.exp(0.003 * rng.standard_t(3))
+        samples = rng.normal(level, 0.005 * level, 60).astype(int).tolist()
+        return records.Measurement(
+            case=names[case],
+            work=records.Work(level="0" * 20, bytes=1e8),
+            targets=(records.Target(arch="sm_90", fingerprint=codes[case], kernels=(kernel,)),),
+            trial=records.Trial(arch="sm_90", commit=commit.hash, samples_ns=samples),
+        ).model_dump_json(exclude_defaults=True)
+
+    (folder := results / RUNNER.id / "records").mkdir(parents=True)
+    rows: list[str] = []
+    for i, commit in enumerate(line):
+        origin = {"runner": RUNNER, "toolchain": TOOLS, "commit": commit}
+        origin |= {"run": f"night{i // COMMITS_A_NIGHT}"}
+        origin |= {"written": datetime.fromtimestamp(commit.date, UTC)}
+        case, slowdown = int(rng.integers(count)), 1.1 if i % 25 == 24 else 1
+        before, codes[case] = codes[case], f"{case:010}{i + 1:010}"
+        rounds = (levels[case] * rng.normal((1, slowdown), 0.0005, (16, 2))).tolist()
+        levels[case] *= slowdown
+        if i % COMMITS_A_NIGHT:
+            rows[case] = row(case, commit)
+        else:
+            rows = [row(each, commit) for each in range(count)]
+        empty = records.Snapshot.model_validate(origin | {"architectures": ["sm_90"], "inputs": []})
+        head = json.dumps(json.loads(encode(empty)) | {"rows": count})
+        (folder / f"{commit.hash[:12]}.snapshot.jsonl").write_text("\n".join([head, *rows]))
+        match = {"case": names[case], "before": before, "after": codes[case], "rounds": rounds}
+        rematch = records.Rematch.model_validate(origin | {"matches": [match]})
+        (folder / f"{commit.hash[:12]}.rematch.jsonl").write_text(encode(rematch))
+
+
+def cost(root: Path, *command: str) -> Cost:
+    """Of `python -m COMMAND` and its children. The memory is that of the largest.
+
+    A small process starts it, since a child's peak is never below its parent's size.
+    """
+    meter = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "u = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print('\\n', u.ru_utime + u.ru_stime, u.ru_maxrss / 1024)"
+    )
+    start = time.perf_counter()
+    full = [sys.executable, "-S", "-c", meter, sys.executable, "-m", *command]
+    done = subprocess.run(full, cwd=root, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return Cost(time.perf_counter() - start, *map(float, done.stdout.split()[-2:]))
+
+
+def overview_bytes(site: Path) -> int:
+    """The files that the first page asks for; tests/dashboard/ holds it to these."""
+    first = (path for name in ("app.js", "style.css", "overview.js") for path in site.rglob(name))
+    return sum(path.stat().st_size for path in (site / "index.html", site / "badge.svg", *first))
+
+
+def measure(make_up: Callable[[Path, Line], None], commits: int, with_asv: bool) -> Cost:
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        make_up(root / "results", make_repository(root, commits))
+        if with_asv and make_up is make_up_records:
+            asv_files.sync(Store(root / "results"))
+        ours = cost(root, "kernelwatch", "publish", "--no-asv", "--out", "site")
+        size = overview_bytes(root / "site") / 1e3
+        print(f"  {commits:6,} commits: ours {ours}; the overview is {size:.0f} kB", flush=True)
+        if with_asv:
+            theirs = cost(root, "asv", "publish", "--no-pull")
+            times = f"{theirs.seconds / ours.seconds:.1f} times ours, {theirs.cpu / ours.cpu:.1f}"
+            print(f"{'asv':>22} {theirs}; {times} in CPU", flush=True)
+    return ours
+
+
+def main() -> None:
+    kinds = {"asv": make_up_asv, "records": make_up_records}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("history", choices=kinds)
+    parser.add_argument("--commits", type=int, default=1000)
+    options = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    print(f"Made-up {options.history} history of {SERIES} series")
+    small = measure(kinds[options.history], options.commits, with_asv=True)
+    large = measure(kinds[options.history], 10 * options.commits, with_asv=False)
+    growth = (big / little for big, little in zip(large, small, strict=True))
+    print("  ten times the commits: {:.1f} times the time, {:.1f} the CPU, {:.1f} the memory".format(*growth))
+
+
+if __name__ == "__main__":
+    main()
