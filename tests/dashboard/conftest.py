@@ -1,0 +1,74 @@
+import os
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from browser import Reader, chromium
+from made_up_site import plant
+from support import Repo
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """The made-up history, delivered and published once. No test may change it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "Test")
+            patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+        repo = Repo(tmp_path_factory.mktemp("planted") / "répo one")
+        repo.write({"kernelwatch.yaml": "issues: {dashboard: 'https://site.invalid/kernels'}\n"})
+        line = plant(repo)
+        repo.kernelwatch("deliver")
+        repo.kernelwatch("publish", "--no-asv")
+    ids = [commit.hash[:12] for commit in line]
+    return SimpleNamespace(repo=repo, line=line, ids=ids, site=repo.root / ".kernelwatch/site")
+
+
+@pytest.fixture(scope="session")
+def browser(pytestconfig):
+    if not (program := shutil.which("chromium")):
+        stop = pytest.fail if pytestconfig.getoption("--require-tools") else pytest.skip
+        stop("needs Chromium: `apt-get install chromium` installs it")
+    with chromium(program) as running:
+        yield running.new_context()
+
+
+@pytest.fixture
+def read(browser):
+    """Gives a reader of a folder or an address. Any console message or stray request fails."""
+    readers = []
+
+    def new(site):
+        home = site if isinstance(site, str) else (site / "index.html").as_uri()
+        readers.append(Reader(browser.new_page(), home))
+        return readers[-1]
+
+    yield new
+    for each in readers:
+        each.page.close()
+    assert [fault for each in readers for fault in each.errors + each.strays] == []
+
+
+@pytest.fixture
+def reader(read, planted):
+    return read(planted.site)
+
+
+class _Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def served(planted):
+    """The planted site's address, under a sub-path as on GitHub Pages."""
+    handler = partial(_Quiet, directory=planted.repo.root)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/.kernelwatch/site/"
+        server.shutdown()
