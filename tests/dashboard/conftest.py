@@ -65,7 +65,7 @@ class _Quiet(SimpleHTTPRequestHandler):
 
 
 @pytest.fixture
-def served(planted):
+def hosted(planted):
     """The planted site's address, under a sub-path as on GitHub Pages."""
     handler = partial(_Quiet, directory=planted.repo.root)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

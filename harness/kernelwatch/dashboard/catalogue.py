@@ -34,7 +34,9 @@ class Catalogue:
 
     def _row(self, track: Track, bundle: int) -> dict[str, Any]:
         own = (*self._notes.get(track.case, ()), *self._notes.get(track.family, ()))
-        states = {each.state for each in own if each.runner in (None, track.runner)}
+        # A runner that is behind has yet to meet what others found.
+        reached = (each for each in own if each.place <= track.last)
+        states = {each.state for each in reached if each.runner in (None, track.runner)}
         return {
             "case": track.case,
             "family": track.family,

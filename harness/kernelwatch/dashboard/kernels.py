@@ -176,8 +176,9 @@ def _trend(case: _Case, places: Sequence[int]) -> tuple[str, list[float | None]]
         level = timed[-1]["level"]
         others = [at for at, (b, _) in enumerate(recent) if b["level"] not in (None, level)]
         start = max((at + 1 for at in others if recent[at][1]), default=0)
-        values = [t and float(f"{b['work'] / t.nanoseconds:.5g}") for b, t in recent[start:]]
-        return timed[-1]["unit"], values
+        *drawn, latest = [t and b["work"] / t.nanoseconds for b, t in recent[start:]]
+        # The latest is also printed, and rounded twice it could differ from its case's page.
+        return timed[-1]["unit"], [*(each and float(f"{each:.5g}") for each in drawn), latest]
     built = (b["native"] or b["targets"][-1]["arch"] for b, _ in reversed(recent) if b["targets"])
     arch = next(built, "").rstrip("af")
     return "registers", [_registers(build, arch) for build, _ in recent]

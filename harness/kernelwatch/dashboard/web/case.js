@@ -59,10 +59,12 @@ async function stepView(point, track, chip) {
   const lead = told.find((note) => isHere(note) && note.state === told[0].state) ?? told[0];
   const isShown = (note) => isHere(note) || note === findings[0] && !findings.some((each) => isHere(each) && each.state === note.state);
   const elsewhere = findings.filter((note) => !isShown(note));
-  const item = (note) => h("li",
-    h("p", statePill(note.state), " ", capital(summaryOf(note)), note.arch && h("span.quiet", ` on ${note.arch}`),
+  const isRematched = (note) => track.builds && note.metric === "throughput" && note.before != null;
+  const item = (note, index, all) => h("li",
+    h("p", statePill(note.state), " ", capital(summaryOf(note)),
+      h("span.quiet", note.arch && ` on ${note.arch}`, isRematched(note) && ", in a rematch"),
       note.place !== point.place && [" at ", commitLink(line.commits[note.place])], note.issue && [" · ", issueLink(note.issue)]),
-    remarks(note));
+    remarks(all[index - 1]?.detail === note.detail ? { ...note, detail: "" } : note));
   const unsaid = [...groupBy(point.failures, (each) => each.message).values()].map(([first]) => first)
     .filter((failure) => !findings.some((note) => note.detail === failure.message));
   const isQuiet = !isMarked(point) && !unsaid.length && point.index > 0 && track.builds;

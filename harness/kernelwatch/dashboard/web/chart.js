@@ -15,7 +15,7 @@ function legend({ points, track, chips, chip }) {
     isTimed && [key("●", "accent", "Timed here, with quartiles"), key("○", "accent", "Shared: same fingerprint")],
     chipStyles(chips, chip).map((style) => h("li",
       h(`svg.key.${style.colour}`, { viewBox: "0 0 24 8", "aria-hidden": "true" }, h("path", { d: "M0 4h24", "stroke-dasharray": STROKES[style.dash] })),
-      style.chip)),
+      `Registers on ${style.chip}`)),
     has("open") && key("▼", "bad", "Regression"),
     has("accepted", "fixed") && key("▽", "bad", "Fixed since, or accepted"),
     has("improved", "fix") && key("▲", "good", "Improved"),

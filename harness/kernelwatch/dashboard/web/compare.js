@@ -49,8 +49,8 @@ function compareTable(rows, chip, link) {
     : h("span.quiet", RELATIONS.get(relation) || "No finding"));
   return table("Comparison", [
     { head: "Case", kind: "lead", cell: link },
-    side("A", "before"),
-    side("B", "after"),
+    side("At A", "before"),
+    side("At B", "after"),
     isTimed && {
       head: "Change", kind: "number",
       cell: (row) => (row.moved == null ? "–" : h(row.note?.before == null ? "span.quiet" : "b", change(row.before.value, row.after.value))),

@@ -94,8 +94,9 @@ async function familyPage(params) {
     const content = axis ? axisCosts(own, axis, reference, chip, link) : variantsTable(own, chip, link);
     return content && section(titled(group, own), null, content);
   });
+  const isUntimed = chip && points.every((each) => each.value == null);
   return [
-    heading(breakable(family.name), h("p.quiet", joined([counted(rows.length, "case"), runner, chip], " · "))),
+    heading(breakable(family.name), h("p.quiet", joined([counted(rows.length, "case"), runner, chip, isUntimed && "timing was not measured"], " · "))),
     fault,
     h(".controls",
       commitPicker("Commit", "at", commit),
@@ -104,7 +105,7 @@ async function familyPage(params) {
       axes.length > 0 && tabs("Cost of an axis", "axis", [["", "None"], ...axes.map((each) => [each, each])], axis, { against: null }),
       choice("Against", "against", values, reference),
       csvButton(`${family.name}-${commit.hash.slice(0, 8)}`, () => rows.flatMap((row) => csvRows(row.track, row.point)))),
-    commitLine(commit),
+    commitLine({ ...commit, author: "" }), // the values are not one author's doing
     axis && points.some((each) => each.value != null)
       && h("p.quiet", "Each figure is the geometric mean over the pairs that differ in ", h("b", axis), " alone. They were timed apart, so a small difference may be noise."),
     older.length > 0 && h("p.quiet", "Where this runner has not measured that commit, the values are those of ",

@@ -81,7 +81,7 @@ function registersPanel({ points, chips, chip: chosen, kernel }, ink, isAlone) {
     name: chip,
     mode: points.length > CROWDED ? "lines" : "lines+markers",
     line: { shape: "hv", dash, color: ink[colour], width: chip === chosen ? 2 : 1.5 },
-    marker: { size: 4, symbol: "square" },
+    marker: { size: chip === chosen ? 7 : 3, symbol: "square" },
   }));
   const counts = traces.flatMap((each) => each.y).filter((each) => each != null);
   if (!counts.length) return null;

@@ -29,8 +29,8 @@ async function casesPage(params) {
       count > 0 && table("Cases", [
         { head: "Case", kind: "lead", cell: (row) => [caseLink(row.case, { runner: row.runner }), " ", rowPill(row)] },
         runners.length > 1 && { head: "Runner", cell: (row) => row.runner },
-        { head: "Trend", cell: (row) => sparkline(row.trend, row.unit) },
-        { head: "Latest", kind: "number", cell: latestOf },
+        { head: "Trend", kind: "trend", cell: (row) => sparkline(row.trend, row.unit) },
+        { head: "Latest", kind: "number latest", cell: latestOf },
       ], rows),
       text && foundCommits(matches));
   });

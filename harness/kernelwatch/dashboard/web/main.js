@@ -9,6 +9,7 @@ const PAGES = new Map([
   ["case", casePage],
   ["commit", commitPage],
 ]);
+const PARENTS = new Map([["family", "cases"], ["case", "cases"], ["commit", "changes"]]);
 const LOOK_EVERY = 5 * 60 * 1000; // for a newer build
 const main = document.querySelector("main");
 const search = document.getElementById("search");
@@ -47,7 +48,8 @@ async function render() {
   const title = main.querySelector("h1");
   document.title = joined([title.textContent, site()?.project], " · ").join("");
   for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === `#/${now.page}` ? "page" : null;
+    const page = link.getAttribute("href").slice(2);
+    link.ariaCurrent = page === now.page ? "page" : page === PARENTS.get(now.page) ? "true" : null;
   }
   const control = drawn === now.page && focused && main.querySelector(`#${CSS.escape(focused)}`);
   if (control) control.focus({ preventScroll: true });

@@ -51,7 +51,7 @@ function when(seconds) {
 }
 
 function commitLine(commit) {
-  return h("p.commit", commitLink(commit), " ", commit.subject, " ", h("span.quiet.byline", joined(byline(commit), " · ")));
+  return h("p.commit", commitLink(commit), " ", h("span.subject", commit.subject), " ", h("span.quiet.byline", joined(byline(commit), " · ")));
 }
 
 function byline(commit) {
@@ -60,8 +60,8 @@ function byline(commit) {
 
 function issueLink(issue) {
   return issue.url
-    ? h("a", { href: issue.url, rel: "noreferrer" }, `Issue #${issue.number}`)
-    : h("span", { title: issue.path }, `Local issue ${issue.number}`);
+    ? h("a.issue", { href: issue.url, rel: "noreferrer" }, `Issue #${issue.number}`)
+    : h("span.issue", { title: issue.path }, `Local issue ${issue.number}`);
 }
 
 // A change's size as a figure, and what it is a size of.

@@ -17,12 +17,11 @@ function mixTable(mix) {
 function storyView(story) {
   const diff = story.diff.replace(/\n$/, "").split("\n").map(diffLine);
   return h(".story",
-    h(".why",
-      h("ol.causes", story.causes.map((cause) => h("li", arrows(cause)))),
-      story.mix.length > 0 && h(".mix", mixTable(story.mix))),
-    story.diff && h("figure",
+    h("ol.causes", story.causes.map((cause) => h("li", arrows(cause)))),
+    story.diff && h("figure.code",
       h("figcaption", "SASS diff"),
-      h("pre.diff", { tabindex: 0, role: "region", "aria-label": "SASS diff" }, h("code", diff))));
+      h("pre.diff", { tabindex: 0, role: "region", "aria-label": "SASS diff" }, h("code", diff))),
+    story.mix.length > 0 && h("figure.mix", h("figcaption", "Instruction mix"), mixTable(story.mix)));
 }
 
 // Notes that have a story, by its first cause. Another architecture has other numbers in it.
