@@ -4,6 +4,7 @@ import csv
 import io
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlencode
 
 from playwright.sync_api import sync_playwright
 
@@ -12,7 +13,7 @@ _OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE
 _SETTLED = """() => new Promise((resolve, reject) => {
   const main = document.querySelector("main");
   const look = () => main.dataset.address === location.hash && main.ariaBusy === "false"
-    && !main.querySelector(".chart:not(.drawn)") ? resolve() : setTimeout(look, 5);
+    && !main.querySelector(".chart:not(.drawn), [aria-busy=true]") ? resolve() : setTimeout(look, 5);
   setTimeout(() => reject(new Error(`${location.hash} was never drawn`)), 60000);
   look();
 })"""
@@ -22,6 +23,10 @@ _SETTLED = """() => new Promise((resolve, reject) => {
 def chromium(program):
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+
+
+def address(page, **params):
+    return f"{page}?{urlencode(params)}" if params else page
 
 
 class Reader:
@@ -48,17 +53,14 @@ class Reader:
         self.page.evaluate(_SETTLED)
         return self
 
-    def open(self, address=""):
-        self.page.goto(self.home + address)
+    def open(self, page="#/", **params):
+        self.page.goto(self.home + address(page, **params))
         return self.settle()
 
-    def reload(self):
-        self.page.reload()
-        return self.settle()
-
-    def click(self, name, role="link"):
+    def click(self, name, role="link", settle=True):
+        """Without `settle` it leaves the dashboard."""
         self.page.get_by_role(role, name=name, exact=True).first.click()
-        return self.settle()
+        return self.settle() if settle else self
 
     def choose(self, name, option):
         self.page.select_option(f"#by-{name}", label=option)
@@ -73,7 +75,8 @@ class Reader:
         return " ".join(self.texts(selector))
 
     def texts(self, selector):
-        return [" ".join(each.split()) for each in self.page.locator(selector).all_inner_texts()]
+        read = "(all) => all.map((each) => each.innerText ?? each.textContent)"  # SVG has only one
+        return [" ".join(each.split()) for each in self.page.locator(selector).evaluate_all(read)]
 
     def csv(self):
         with self.page.expect_download() as download:

@@ -54,9 +54,19 @@ def read(browser):
     assert [fault for each in readers for fault in each.errors + each.strays] == []
 
 
+@pytest.fixture(scope="session")
+def _kept_open(browser, planted):
+    """Loading the chart library takes longer than most tests, so they share a tab."""
+    return Reader(browser.new_page(), (planted.site / "index.html").as_uri())
+
+
 @pytest.fixture
-def reader(read, planted):
-    return read(planted.site)
+def reader(_kept_open):
+    _kept_open.errors.clear()
+    _kept_open.requests.clear()
+    _kept_open.page.set_viewport_size({"width": 1280, "height": 720})
+    yield _kept_open.open("#/")
+    assert _kept_open.errors + _kept_open.strays == []
 
 
 class _Quiet(SimpleHTTPRequestHandler):

@@ -33,6 +33,7 @@ def explanations_page(
     parts = [
         "<!doctype html><html lang=en><meta charset=utf-8><title>Explanations</title>",
         '<meta name=viewport content="width=device-width, initial-scale=1">',
+        '<link rel=icon href="data:,">',  # or a browser asks the server's root for one
         f"<style>{_STYLE.read_text()}</style>",
         '<nav><a href="index.html">Dashboard</a> <a href="#timings">Newest timings</a></nav>',
         "<h1>What changed, and why</h1>",

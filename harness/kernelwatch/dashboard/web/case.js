@@ -137,8 +137,9 @@ async function casePage(params) {
   const show = async (point) => {
     current = point;
     drawing.select(point);
+    step.ariaBusy = "true";
     const content = await stepView(point, track, chip).catch(problemView);
-    if (current === point) fill(step, content);
+    if (current === point) fill(step, content).ariaBusy = "false";
   };
   const choose = (point) => {
     remember({ at: idOf(line.commits[point.place]) });

@@ -24,6 +24,7 @@ function go(changes) {
 function remember(changes) {
   try {
     history.replaceState(null, "", here(changes));
+    main.dataset.address = location.hash;
   } catch (error) {
     if (error.name !== "SecurityError") throw error; // Safari limits how often, as under a held key
   }

@@ -2,7 +2,7 @@
 
 function diffLine(text) {
   const tag = text.startsWith("@@") ? "span.hunk" : { "+": "ins", "-": "del" }[text[0]] ?? "span";
-  return h(tag, `${text}\n`);
+  return h(tag, text || h("br"));
 }
 
 function mixTable(mix) {

@@ -1,0 +1,162 @@
+"""The site's folder: what is in it, when it is rebuilt, and what a failure leaves."""
+
+import errno
+import itertools
+import os
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from kernelwatch.dashboard import build
+from kernelwatch.errors import InputError, MachineError
+from kernelwatch.history import site
+from kernelwatch.pipeline.publish import publish, publish_from
+from kernelwatch.project import Project
+from made_up_site import SLOWING, plant
+from support import write
+
+
+@pytest.fixture
+def line(repo):
+    repo.write({"kernelwatch.yaml": "{}"})
+    return plant(repo)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def files(folder):
+    every = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in every}
+
+
+def published(repo, out=None, with_asv=False):
+    return publish_from(repo.root, None, out, with_asv)
+
+
+def badge(folder):
+    return ElementTree.parse(folder / "badge.svg").getroot().get("aria-label")
+
+
+def test_asvs_site_is_linked_both_ways_and_an_option_leaves_it_out(repo, line):
+    told = repo.json("publish")
+    folder = repo.root / ".kernelwatch/site"
+    assert told == {"site": str(folder), "rebuilt": True, "asv": True}
+    assert '<a href="../index.html">Dashboard</a>' in (folder / "asv/index.html").read_text()
+    assert '"hasAsv":true' in next(folder.glob("build-*/overview.js")).read_text()
+    assert (folder / "regressions.xml").exists()
+    assert not published(repo, with_asv=True).rebuilt
+
+    built = (folder / "asv/index.json").stat().st_mtime_ns
+    repo.kernelwatch("deliver")
+    assert published(repo, with_asv=True).rebuilt, "it has issues to name"
+    assert (folder / "asv/index.json").stat().st_mtime_ns == built
+
+    assert repo.json("publish", "--no-asv") == told | {"asv": False}
+    assert not (folder / "asv").exists()
+    (overview,) = folder.glob("build-*/overview.js")
+    assert '"hasAsv":false' in overview.read_text()
+
+
+def test_the_badge_counts_what_is_neither_fixed_nor_accepted(repo, line):
+    folder = published(repo).folder
+    assert badge(folder) == "kernelwatch: 3 regressions"
+    repo.write({"kernelwatch.yaml": f"accepted: [{{commit: '{line[SLOWING].hash}'}}]"})
+    assert badge(published(repo).folder) == "kernelwatch: 2 regressions"
+    repo.kernelwatch("deliver")
+    for path in repo.root.glob(".kernelwatch/issues/*.md"):
+        path.write_text(path.read_text().replace("state: open", "state: closed"))
+    assert badge(published(repo).folder) == "kernelwatch: no regressions"
+
+
+def test_a_site_that_lost_a_file_is_rebuilt(repo, line, out):
+    whole = files(published(repo, out).folder)
+    assert not published(repo, out).rebuilt
+    next(out.glob("build-*/cases.js")).unlink()
+    assert published(repo, out).rebuilt and files(out) == whole
+
+
+def test_a_failure_of_asv_or_of_the_disk_leaves_the_previous_site(repo, line, out, monkeypatch):
+    before = files(published(repo, out).folder)
+    repo.commit("Newer", {"asv.conf.json": '{"version": 1, "regressions_thresholds": 7}'})
+    with pytest.raises(MachineError, match="asv could not build its site"):
+        published(repo, out, with_asv=True)
+    assert files(out) == before
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(build, "_write", full)
+    for folder in (out, out.with_name("new")):
+        with pytest.raises(MachineError, match="No space left"):
+            published(repo, folder)
+    assert files(out) == before and not out.with_name("new").exists()
+
+
+def test_a_failure_at_any_move_into_place_is_undone(repo, line, out, monkeypatch):
+    before = files(published(repo, out).folder)
+    repo.commit("Newer")
+    left = None
+
+    def failing(move):
+        def moved(path, to):
+            if path.is_relative_to(out) and next(left) == 0:
+                raise OSError(errno.EIO, os.strerror(errno.EIO))
+            return move(path, to)
+
+        return moved
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(Path, name, failing(getattr(Path, name)))
+    for moves in itertools.count():
+        left = itertools.count(moves, -1)
+        try:
+            published(repo, out)
+            break
+        except MachineError:
+            assert files(out) == before, moves
+    assert moves > 10 and files(out) != before and len(list(out.glob("build-*"))) == 1
+
+
+@pytest.mark.parametrize("theirs", ["notes.txt", "index.html", "deep/er/notes.txt", ".git/HEAD"])
+def test_a_folder_of_someone_elses_is_refused(repo, line, out, theirs):
+    write(out, {theirs: "mine"})
+    for given in (out, out / theirs):
+        with pytest.raises(InputError, match="did not put there"):
+            published(repo, given)
+    assert files(out) == {theirs: b"mine"}
+
+
+def test_what_was_added_to_a_site_outlives_it(repo, line, out, tmp_path):
+    out.mkdir()
+    (link := tmp_path / "link").symlink_to(out)
+    published(repo, link)
+    added = {"CNAME": b"kernels.invalid", ".git/HEAD": b"mine", "asv/notes.txt": b"mine"}
+    write(out, added)
+    repo.commit("Newer")
+    assert published(repo, link).rebuilt and link.is_symlink()
+    assert (before := files(out)).items() >= added.items()
+    with pytest.raises(InputError, match="asv is in the way"):
+        published(repo, link, with_asv=True)
+    assert files(out) == before
+
+
+def test_a_site_among_the_results_is_refused(repo, line):
+    with pytest.raises(InputError, match="would take the site's files for results"):
+        published(repo, repo.root / "results/site")
+
+
+def test_a_site_of_asvs_alone_gives_way_to_the_dashboard(repo, line):
+    project = Project(repo.root)
+    publish(project, project.site)
+    shutil.rmtree(project.site)
+    site.publish(project, project.site, {"Notes": "<p>Beside it"})
+    assert site.is_current(project, project.site, {"Notes": "<p>Beside it"})
+    assert '<a href="notes.html">Notes</a>' in (project.site / "index.html").read_text()
+    (project.site / ".kernelwatch-site").unlink()  # as stock `asv publish` leaves it
+    publish(project, project.site, with_asv=False)
+    assert (project.site / "badge.svg").exists() and not (project.site / "graphs").exists()
