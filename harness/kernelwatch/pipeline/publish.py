@@ -77,6 +77,7 @@ def publish_from(here: Path, results: Path | None, out: Path | None, with_asv: b
     return _publish_folder(here, folder.resolve(), out, out == default, with_asv)
 
 
+@no_collections()  # until its records are freed, or the first collection would search them all
 def publish(
     project: Project,
     out: Path,
@@ -95,7 +96,7 @@ def publish(
     if intact_sources(out) == (made_from := sources()):
         return Published(out, rebuilt=False)
     log.info("Building the site")
-    with drafting(out, out == project.site) as draft, no_collections():
+    with drafting(out, out == project.site) as draft:
         if store is None:
             store = Store(project.results)
             if with_asv:
@@ -142,6 +143,7 @@ def _add_asv(draft: Draft, out: Path, make: Callable[[Path], None]) -> None:
         shutil.copyfile(draft.path / _ASV / _FEED, draft.path / _FEED)  # where feed readers look
 
 
+@no_collections()
 def _publish_folder(
     here: Path, folder: Path, out: Path, is_default: bool, with_asv: bool
 ) -> Published:
@@ -152,7 +154,7 @@ def _publish_folder(
     if intact_sources(out) == (made_from := _sources(folder, theirs, settings, with_asv)):
         return Published(out, rebuilt=False)
     log.info("Building the site")
-    with drafting(out, is_default) as draft, no_collections():
+    with drafting(out, is_default) as draft:
         draft.sources = made_from
         read = read_folder(here, folder)
         history, known = read.history, read.commits
