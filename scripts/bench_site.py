@@ -1,6 +1,6 @@
 """The cost of `kernelwatch publish --no-asv` on made-up histories, beside `asv publish`.
 
-Run it with .venv/bin/python. It keeps to two cores, and needs 2 GB in the temporary folder.
+Run it with .venv/bin/python. It keeps to two cores, and needs 4 GB of memory and of disk.
 
 There are two histories, each of 1,000 commits and 500 series as asv counts them. One is an ordinary
 asv folder, with heavy-tailed noise of 1% and a lasting step in one series in five. The other has
@@ -11,6 +11,7 @@ night, with an edit in each commit and a rematched slowdown in one commit in 25.
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,11 +27,13 @@ from bench_detect import COLUMNS
 from kernelwatch import records
 from kernelwatch.git import Repository, git
 from kernelwatch.history import asv_files
+from kernelwatch.history.asv_series import no_collections
 from kernelwatch.history.encoding import encode
 from kernelwatch.history.store import Store
 from kernelwatch.sass.occupancy import occupancy
 
 SERIES = 500
+GROWTH = 10
 COMMITS_A_NIGHT = 5
 RUNNER = records.Runner.named(
     "bench", records.Gpu(model="Made Up", arch="sm_90", driver="0", cuda="13.0")
@@ -157,20 +160,33 @@ def overview_bytes(site: Path) -> int:
     return sum(path.stat().st_size for path in (site / "index.html", site / "badge.svg", *first))
 
 
-def measure(make_up: Callable[[Path, Line], None], commits: int, with_asv: bool) -> Cost:
-    with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch)
-        make_up(root / "results", make_repository(root, commits))
-        if with_asv and make_up is make_up_records:
-            asv_files.sync(Store(root / "results"))
-        ours = cost(root, "kernelwatch", "publish", "--no-asv", "--out", "site")
+def publish(root: Path) -> Cost:
+    shutil.rmtree(root / "site", ignore_errors=True)
+    return cost(root, "kernelwatch", "publish", "--no-asv", "--out", "site")
+
+
+def measure(make_up: Callable[[Path, Line], None], commits: int, scratch: Path) -> None:
+    small, large = scratch / "small", scratch / "large"
+    for root, count in ((small, commits), (large, GROWTH * commits)):
+        root.mkdir()
+        make_up(root / "results", make_repository(root, count))
+        if make_up is make_up_records:  # a nightly keeps asv's files beside the records
+            with no_collections():
+                asv_files.sync(Store(root / "results"))
+    # A shared machine's speed drifts, so the short runs lie on both sides of the long ones.
+    runs = [publish(small) for _ in range(GROWTH // 2)]
+    theirs, grown = cost(small, "asv", "publish", "--no-pull"), publish(large)
+    runs += [publish(small) for _ in range(GROWTH // 2)]
+    ours = Cost(*np.mean(runs, axis=0))
+    for root, count, each in ((small, commits, ours), (large, GROWTH * commits, grown)):
         size = overview_bytes(root / "site") / 1e3
-        print(f"  {commits:6,} commits: ours {ours}; the overview is {size:.0f} kB", flush=True)
-        if with_asv:
-            theirs = cost(root, "asv", "publish", "--no-pull")
-            times = f"{theirs.seconds / ours.seconds:.1f} times ours, {theirs.cpu / ours.cpu:.1f}"
-            print(f"{'asv':>22} {theirs}; {times} in CPU", flush=True)
-    return ours
+        print(f"  ours, {count:6,} commits: {each}; the overview is {size:.0f} kB")
+    print(f"  asv,  {commits:6,} commits: {theirs}")
+    cpu = sorted(each.cpu for each in runs)
+    print(f"  the first is the mean of {len(runs)} runs, of {cpu[0]:.1f} to {cpu[-1]:.1f} s of CPU")
+    for what, each in (("asv", theirs), (f"{GROWTH} times the commits", grown)):
+        wall, used, memory = np.divide(each, ours)
+        print(f"  {what}: {wall:.1f} times the time, {used:.1f} the CPU, {memory:.1f} the memory")
 
 
 def main() -> None:
@@ -180,11 +196,9 @@ def main() -> None:
     parser.add_argument("--commits", type=int, default=1000)
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    print(f"Made-up {options.history} history of {SERIES} series")
-    small = measure(kinds[options.history], options.commits, with_asv=True)
-    large = measure(kinds[options.history], 10 * options.commits, with_asv=False)
-    growth = (big / little for big, little in zip(large, small, strict=True))
-    print("  ten times the commits: {:.1f} times the time, {:.1f} the CPU, {:.1f} the memory".format(*growth))
+    print(f"Made-up {options.history} history of {SERIES} series", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(kinds[options.history], options.commits, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def test_it_adds_nothing_to_the_repository_and_passes_over_nested_ones(repo):
     objects = repo.git("count-objects")
     assert "1 listed" in repo.kernelwatch("compare", "HEAD").stdout
     assert repo.git("count-objects") == objects
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
 
 
 def test_mending_a_manifest_is_no_error(repo):

@@ -69,7 +69,7 @@ def test_publish_replaces_its_own_folder_and_no_other(repo, tmp_path):
     repo.kernelwatch("run")
     assert "did not put there" in refusal(repo.root, "publish", "--out", "kernels")
     for _ in range(2):
-        repo.kernelwatch("publish", "--out", tmp_path / "out")
+        repo.kernelwatch("publish", "--no-asv", "--out", tmp_path / "out")
     assert (tmp_path / "out/index.html").exists() and (repo.root / "kernels/total").exists()
 
 

@@ -22,7 +22,9 @@ pytestmark = pytest.mark.xdist_group("browser")
 
 def trace(reader, name, field="x"):
     """Of the chart, as it was drawn."""
-    read = "(plot, [name, field]) => plot.data.filter((t) => t.name === name).flatMap((t) => t[field])"
+    read = (
+        "(plot, [name, field]) => plot.data.filter((t) => t.name === name).flatMap((t) => t[field])"
+    )
     return reader.page.locator(".plot").evaluate(read, [name, field])
 
 

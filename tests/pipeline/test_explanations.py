@@ -20,9 +20,9 @@ def test_deliver_and_publish_explain_with_no_compiler_and_text_stays_text(
     assert "\n1. the main loop is unrolled further" in issue.body
     assert "| global loads, 32-bit | 8 -> 64 | 8 -> 64 |" in issue.body
     assert "````diff\n@@ kernels/total/total.cu:10 @@ for (int j" in issue.body
-    repo.kernelwatch("publish")
+    repo.kernelwatch("publish", "--no-asv")
     site = repo.root / ".kernelwatch/site"
-    assert '<a href="explanations.html">Explanations</a>' in (site / "index.html").read_text()
+    assert '<a href="explanations.html">' in (site / "index.html").read_text()
     page = (site / "explanations.html").read_text()
     assert f'id="{guilty[:8]}"' in page and "<li>the main loop is unrolled further" in page
     assert "<ins>+ LDG.E" in page and "&lt;b&gt;@all" in page and "&lt;script&gt;" in page
@@ -36,8 +36,8 @@ def test_a_run_that_was_killed_before_explaining_is_made_up_for_once(repo):
     for path in repo.root.glob("results/*/records/*.analysis.jsonl"):
         path.unlink()
     shutil.rmtree(repo.root / ".kernelwatch")
-    assert "Reading the machine code" in repo.kernelwatch("nightly").stderr
-    assert repo.kernelwatch("nightly").stderr == ""
+    assert "Reading the machine code" in repo.kernelwatch("nightly", "--no-asv").stderr
+    assert repo.kernelwatch("nightly", "--no-asv").stderr == ""
     (analysis,) = Store(repo.root / "results").analyses
     assert [len(each.changes) for each in analysis.explanations] == [2, 2], "sizes share their rows"
     assert "## Why" in repo.issues()[0].body
@@ -46,7 +46,7 @@ def test_a_run_that_was_killed_before_explaining_is_made_up_for_once(repo):
 def test_code_that_looks_worse_is_listed_and_not_filed(repo):
     repo.commit("a", family())
     guilty = repo.commit("Roll up", family(sums=1))
-    said = repo.kernelwatch("nightly").stdout
+    said = repo.kernelwatch("nightly", "--no-asv").stdout
     assert (
         f"Suspects     {guilty[:8]} Roll up\n"
         "               total/big: not timed, but the code looks worse on sm_90\n"
@@ -59,11 +59,11 @@ def test_a_known_hazard_is_recorded_and_filed_only_once_it_is_unlisted(repo):
     greedy = WORKLOAD.replace("block=256,", "block=256, dynamic_smem=300_000,")
     known = family(manifest="known_hazards: shared-memory-over-limit", workload=greedy)
     first = repo.commit("a", known)
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     (hazard,) = repo.snapshot(first).measurements[0].targets[0].kernels[0].hazards
     assert (hazard.known, repo.issues()) == (True, [])
     second = repo.commit("b", family(workload=greedy))
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     assert [each.commit for each in repo.issues()] == [second]
 
 

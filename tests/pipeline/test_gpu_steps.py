@@ -121,7 +121,7 @@ def test_a_family_for_another_gpu_is_skipped_with_the_reason(repo, gpu):
 def test_a_named_runner_that_lost_its_gpu_fails_and_an_unnamed_one_carries_on(repo, gpu):
     repo.commit("a", family())
     night(repo, gpu)
-    done = repo.kernelwatch("nightly", "--runner", "named", status=3)
+    done = repo.kernelwatch("nightly", "--no-asv", "--runner", "named", status=3)
     assert done.stderr.startswith("error: The runner 'named' had a GPU, but ")
     assert repo.json("run")["runner"]["id"] == "local-no-gpu"
 
@@ -200,7 +200,7 @@ def test_a_slowdown_has_its_cause_and_its_share_of_the_baseline_everywhere(repo,
     (issue,) = repo.issues()
     assert "\n1. the main loop is no longer unrolled" in issue.body
     assert "| % of baseline |" in issue.body and "| 90.0% of device copy |" in issue.body
-    repo.kernelwatch("publish")
+    repo.kernelwatch("publish", "--no-asv")
     page = (repo.root / ".kernelwatch/site/explanations.html").read_text()
     assert "<td>90.0% of device copy</td>" in page and "suspect" not in page
     gpu.calls.clear()
@@ -300,7 +300,7 @@ def test_a_disturbed_run_and_a_shift_are_the_runners(repo, gpu):
         "               the run was disturbed: another process is on the GPU\n"
     ) in gpu.said
     assert repo.issues() == []
-    repo.kernelwatch("publish")
+    repo.kernelwatch("publish", "--no-asv")
     assert "by 20.0%</li>" in (repo.root / ".kernelwatch/site/explanations.html").read_text()
 
 

@@ -62,13 +62,13 @@ def test_a_rise_in_the_smaller_kernel_is_filed_and_named(repo):
     both = LAUNCHER.replace("  negate<<<", "  total<128><<<1, 1>>>(in, out, 0);\n  negate<<<")
     repo.commit("a", library(source=both))
     guilty = repo.commit("b", library(source=both, sums=64))
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     (issue,) = repo.issues()
     assert (issue.commit, "in total<64> on sm_90" in issue.title) == (guilty, True)
     assert "1. the main loop is unrolled further" in issue.body
     assert "@@ kernels/total/total.cu:13 @@ for (int j = 0; j < kSums; ++j) sums[j]" in issue.body
     repo.commit("c", library(source=both))
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     assert repo.issues()[0].state == "closed"
 
 
@@ -80,12 +80,12 @@ def test_without_a_working_nvcc_the_case_is_skipped_and_its_issue_stays(
     repo, monkeypatch, tmp_path, host, why
 ):
     repo.commit("a", library(source=LAUNCHER.replace("*= -1", "*= minus")) | family("plain"))
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     write(tmp_path, {"too-new": '#!/bin/sh\necho "g++ 99.0.0"\n[ "$1" = --version ]'})
     (tmp_path / "too-new").chmod(0o755)
     monkeypatch.setenv("NVCC_CCBIN", str(tmp_path / host))
     commit = repo.commit("b")
-    assert f"1 skipped, of total: {why}" in repo.kernelwatch("nightly").stdout
+    assert f"1 skipped, of total: {why}" in repo.kernelwatch("nightly", "--no-asv").stdout
     plain, skipped = repo.snapshot(commit).measurements
     assert plain.targets[0].kernels and (skipped.targets, skipped.failures) == ((), [])
     assert [each.state for each in repo.issues()] == ["open"]
@@ -100,15 +100,15 @@ def test_without_nvcc_the_reason_names_it(monkeypatch, cache, tmp_path):
 
 def test_a_commit_that_was_skipped_for_want_of_nvcc_is_judged_once_it_is_back(repo, monkeypatch):
     repo.commit("a", library())
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     guilty = repo.commit("b", library(sums=64))
     with monkeypatch.context() as broken:
         broken.setenv("NVCC_CCBIN", "no-such-g++")
-        repo.kernelwatch("nightly")
+        repo.kernelwatch("nightly", "--no-asv")
         refused = repo.kernelwatch("compare", "HEAD~1", status=3)
     assert "No case could be built: nvcc needs a host compiler" in refused.stderr
     repo.commit("c")
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     assert [each.commit for each in repo.issues()] == [guilty]
 
 

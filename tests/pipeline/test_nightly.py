@@ -33,8 +33,7 @@ def test_the_summary_and_filing_nothing_twice(repo):
         "(global loads A -> B; FP32 A -> B)",
         "Issues       opened .kernelwatch/issues/1.md: "
         f"total/big: registers A -> B on sm_90 ({guilty[:8]})",
-        "Site         .kernelwatch/site; to see it: "
-        "python3 -m http.server -b localhost -d .kernelwatch/site",
+        "Site         open .kernelwatch/site/index.html",
     ]
     assert f"[2/2] {guilty[:8]} Unroll" in done.stderr
     assert (repo.root / ".kernelwatch/site/index.html").exists()
@@ -49,7 +48,9 @@ def test_the_summary_and_filing_nothing_twice(repo):
 
     repo.git("commit", "--quiet", "--amend", "--message", "Unroll, reworded")
     repo.kernelwatch("nightly")
-    assert repo.git("rev-parse", "HEAD") in (repo.root / ".kernelwatch/site/index.json").read_text()
+    (history,) = repo.root.glob(".kernelwatch/site/build-*/history.js")
+    for page in (history, repo.root / ".kernelwatch/site/asv/index.json"):
+        assert repo.git("rev-parse", "HEAD") in page.read_text()
     assert [issue.commit for issue in repo.issues()] == [repo.git("rev-parse", "HEAD")]
 
 
@@ -61,7 +62,7 @@ def test_the_first_run_takes_ten_commits_and_later_runs_take_all(repo):
         repo.commit(str(index))
     assert measured(repo, "run", "HEAD") == ["24", "25"]
     assert measured(repo, "run") == [str(index) for index in range(13, 24)]
-    assert measured(repo, "nightly", "--since", "HEAD~24") == ["1", "2"]
+    assert measured(repo, "nightly", "--no-asv", "--since", "HEAD~24") == ["1", "2"]
 
 
 def test_measuring_old_commits_does_not_start_a_backfill(repo):
@@ -79,7 +80,7 @@ def test_bad_commits_are_recorded_and_the_run_goes_on(repo):
     no_python = repo.commit("bad workload", family(workload="import nothing_of_the_kind"))
     misfit = repo.commit("wide argument", family(workload=WORKLOAD.replace("int32", "int64")))
     guilty = repo.commit("mended, but heavier", family(sums=64))
-    assert "Fixed since" in repo.kernelwatch("nightly").stdout
+    assert "Fixed since" in repo.kernelwatch("nightly", "--no-asv").stdout
 
     def failure(commit):
         return repo.snapshot(commit).cases["total/big"].failures[0].message
@@ -96,7 +97,9 @@ def test_bad_commits_are_recorded_and_the_run_goes_on(repo):
 
 def test_a_repository_with_no_kernels_says_so(repo):
     repo.commit("nothing")
-    assert "it has no kernels/<family>/kernel.yaml" in repo.kernelwatch("nightly").stdout
+    assert (
+        "it has no kernels/<family>/kernel.yaml" in repo.kernelwatch("nightly", "--no-asv").stdout
+    )
 
 
 def test_a_broken_manifest_at_the_tip_is_an_error_after_all_else_is_done(repo):
@@ -129,7 +132,7 @@ def test_a_merge_is_blamed_for_what_its_branch_did(repo):
     repo.git("switch", "--quiet", "trunk")
     repo.git("merge", "--quiet", "--no-ff", "side", "--message", "merge")
     repo.git("switch", "--quiet", "--detach")
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     assert [issue.commit for issue in repo.issues()] == [repo.git("rev-parse", "HEAD")]
 
 
@@ -145,7 +148,10 @@ def test_the_working_tree_and_index_are_left_alone(repo):
         return {p: p.read_bytes() for p in paths if not any(map(p.is_relative_to, ours))}
 
     before = state()
-    assert "uncommitted changes in kernels/ were not measured" in repo.kernelwatch("nightly").stdout
+    assert (
+        "uncommitted changes in kernels/ were not measured"
+        in repo.kernelwatch("nightly", "--no-asv").stdout
+    )
     assert (state(), repo.issues()) == (before, [])
     assert ".kernelwatch" not in repo.git("status", "--porcelain")
 
@@ -165,7 +171,7 @@ def test_after_kills_at_many_moments_a_run_resumes_with_nothing_lost(repo):
         f"results/*/records/{commits[3][:8]}*.snapshot.jsonl",
         "results/*/*-kernelwatch.json",
         ".kernelwatch/issues/1.md",
-        ".kernelwatch/.site*",
+        ".kernelwatch/site/.kernelwatch-draft-*",
     ):
         with subprocess.Popen(NIGHTLY, cwd=repo.root, start_new_session=True) as process:
             while not any(repo.root.glob(moment)) and process.poll() is None:
@@ -178,7 +184,8 @@ def test_after_kills_at_many_moments_a_run_resumes_with_nothing_lost(repo):
     assert all(path.read_bytes() == data for path, data in kept.items())
     assert [issue.commit for issue in repo.issues()] == guilty
     assert len(list(repo.root.glob("results/*/*-kernelwatch.json"))) == len(commits)
-    assert (repo.root / ".kernelwatch/site/index.json").exists()
+    assert (repo.root / ".kernelwatch/site/asv/index.json").exists()
+    assert not any(repo.root.glob(".kernelwatch/site/.kernelwatch-draft-*"))
 
 
 def test_two_runs_at_once_do_the_work_once(repo):
@@ -206,11 +213,11 @@ def test_a_failure_that_the_machine_caused_is_tried_again(repo, tmp_path, monkey
     guilty = repo.commit("b", family(workload=workload, sums=64))
     repo.commit("docs")
     for _ in range(2):
-        assert "1 failing" in repo.kernelwatch("nightly").stdout
+        assert "1 failing" in repo.kernelwatch("nightly", "--no-asv").stdout
     assert len(repo.snapshots()) == 3
     (tmp_path / "installed_later.py").touch()
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     assert [each.commit for each in repo.issues() if each.state == "open"] == [guilty]
 
 
@@ -234,7 +241,7 @@ def test_after_a_rewrite_from_before_the_start_nothing_is_skipped(repo):
 def test_amending_a_regression_away_closes_its_issue(repo):
     repo.commit("a", family())
     repo.commit("b", family(sums=64))
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     repo.write(family(source="// harmless" + SOURCE))
     repo.git("commit", "--quiet", "--all", "--amend", "--no-edit")
-    assert [each["action"] for each in repo.json("nightly")["issues"]] == ["closed"]
+    assert [each["action"] for each in repo.json("nightly", "--no-asv")["issues"]] == ["closed"]

@@ -62,7 +62,7 @@ def test_each_commit_is_run_once_and_a_step_is_listed_but_not_filed(repo, tmp_pa
     (finding,) = night["benchmarks"]["findings"]
     assert (finding["commit"], finding["after"], finding["regression"]) == (commits[3], 50, True)
     assert (night["benchmarks"]["commits"], night["issues"]) == (commits, [])
-    assert any(repo.root.glob(".kernelwatch/site/graphs/**/own.track_answer.json"))
+    assert any(repo.root.glob(".kernelwatch/site/asv/graphs/**/own.track_answer.json"))
 
     # A new kernel and a new benchmark erase nothing, and the old one is not run again.
     repo.write({"benchmarks/more/__init__.py": "", "benchmarks/more/newer.py": NEWER})

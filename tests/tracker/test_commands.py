@@ -41,7 +41,7 @@ def test_on_gitea_a_pushed_claim_is_checked_and_a_return_is_filed(repo, on_gitea
     repo.commit("Start", family())
     guilty = repo.commit("Unroll", family(sums=64))
     home = f"{on_gitea.server.origin}/{on_gitea.settings['repository']}"
-    assert f"opened {home}/issues/1" in repo.kernelwatch("nightly").stdout
+    assert f"opened {home}/issues/1" in repo.kernelwatch("nightly", "--no-asv").stdout
     (filed,) = on_gitea.posts()
     assert (
         filed.title.startswith("total/big: registers") and f"{home}/commit/{guilty}" in filed.body
@@ -104,7 +104,7 @@ def test_nothing_is_written_until_it_is_configured_and_meant(repo, github, on_gi
     configure(repo, "local", on_github.settings)
     repo.commit("Start", family())
     repo.commit("Unroll", family(sums=64))
-    repo.kernelwatch("nightly")
+    repo.kernelwatch("nightly", "--no-asv")
     assert (len(repo.issues()), github.log) == (1, [])
 
     # A commit can name any server, which must not get the workflow's token.
@@ -121,6 +121,11 @@ def test_nothing_is_written_until_it_is_configured_and_meant(repo, github, on_gi
     (filed,) = on_github.posts()
     assert (filed.author, filed.title) == (ACTIONS, planned["title"])
     assert filed.body.startswith(planned["text"].rstrip())
+    asked = len(github.log)
+    repo.kernelwatch("publish", "--no-asv")
+    (overview,) = repo.root.glob(".kernelwatch/site/build-*/overview.js")
+    assert f'"url":"{github.origin}/{REPOSITORY}/issues/1"' in overview.read_text()
+    assert len(github.log) == asked, "the site knows the issue from the delivery"
 
     repo.commit("Mend", family())
     repo.kernelwatch("run")

@@ -24,7 +24,8 @@ def test_an_issue_has_its_labels_its_familys_assignees_and_its_links(served):
     (filed,) = served.posts()
     assert (filed.labels, filed.assignees) == (settings["labels"], ["maintainer"])
     commit = f"{served.server.origin}/{served.settings['repository']}/commit/{SLOWER.line[1].hash}"
-    assert f"({commit})" in filed.body and f"({settings['dashboard']}/" in filed.body
+    page = f"{settings['dashboard']}/#/commit?id={SLOWER.line[1].hash[:12]}"
+    assert f"({commit})" in filed.body and f"({page})" in filed.body
 
 
 def test_an_assignee_who_cannot_be_assigned_does_not_cost_the_issue(served):
