@@ -19,7 +19,7 @@ ORDER = [
     ],
     *["config", "project", "frameworks"],
     *["suite", "toolchain", "sass", "explain", "gpu", "history", "verdict"],
-    *["report", "tracker", "pipeline", "cli", "asv_plugin"],
+    *["report", "tracker", "dashboard", "pipeline", "cli", "asv_plugin"],
 ]
 
 
