@@ -7,7 +7,7 @@ ifdef WHEELS
 export KERNELWATCH_WHEELS := $(abspath $(WHEELS))
 endif
 
-.PHONY: setup tools nightly test linters lint lint-workflows
+.PHONY: setup tools frameworks nightly test linters lint lint-workflows
 
 setup:
 	@$(PYTHON) scripts/bootstrap.py $(if $(WHEELS),--wheels "$(WHEELS)")
@@ -15,6 +15,11 @@ setup:
 # Gitea and GitHub's API description, without which the tracker's tests skip, and actionlint.
 tools:
 	@$(PYTHON) scripts/install_tools.py
+
+# The releases that the adapters are tested with. On a GPU machine, setup has chosen the CuPy.
+frameworks: setup
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python triton==3.6.0 nvidia-cutlass-dsl==4.9.0 \
+		$$($(BIN)/python -m pip list 2>/dev/null | grep -q ^cupy || echo cupy-cuda13x==14.2.0)
 
 nightly: setup
 	@$(BIN)/kernelwatch nightly $(ARGS)

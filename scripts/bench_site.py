@@ -22,8 +22,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from bench_detect import COLUMNS
 
+from bench_detect import COLUMNS
 from kernelwatch import records
 from kernelwatch.git import Repository, git
 from kernelwatch.history import asv_files
@@ -117,7 +117,7 @@ def make_up_records(results: Path, line: Line) -> None:
     (folder := results / RUNNER.id / "records").mkdir(parents=True)
     rows: list[str] = []
     for i, commit in enumerate(line):
-        origin = {"runner": RUNNER, "toolchain": TOOLS, "commit": commit}
+        origin: dict[str, object] = {"runner": RUNNER, "toolchain": TOOLS, "commit": commit}
         origin |= {"run": f"night{i // COMMITS_A_NIGHT}"}
         origin |= {"written": datetime.fromtimestamp(commit.date, UTC)}
         case, slowdown = int(rng.integers(count)), 1.1 if i % 25 == 24 else 1

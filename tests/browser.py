@@ -13,7 +13,8 @@ _OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE
 _SETTLED = """() => new Promise((resolve, reject) => {
   const main = document.querySelector("main");
   const look = () => main.dataset.address === location.hash && main.ariaBusy === "false"
-    && !main.querySelector(".chart:not(.drawn), [aria-busy=true]") ? resolve() : setTimeout(look, 5);
+    && !main.querySelector(".chart:not(.drawn), [aria-busy=true]")
+    ? resolve() : setTimeout(look, 5);
   setTimeout(() => reject(new Error(`${location.hash} was never drawn`)), 60000);
   look();
 })"""

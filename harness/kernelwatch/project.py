@@ -75,6 +75,14 @@ def has_records(results: Path) -> bool:
     return any(results.glob("*/records/*.jsonl"))
 
 
+def results_folder(root: Path) -> Path:
+    """kernelwatch's own. A setting alone must not hide the history in results/."""
+    asv = read_asv(own) if (own := own_asv_file(root)) else {}
+    usual = root / "results"
+    chosen: Path = root / asv.get("results_dir", "results")
+    return usual if chosen != usual and not has_records(chosen) and has_records(usual) else chosen
+
+
 class Project:
     def __init__(self, inside: Path) -> None:
         self.repository = Repository(inside)
@@ -82,10 +90,7 @@ class Project:
         self.config = load_config(self.root)
         asv = read_asv(own) if (own := own_asv_file(self.root)) else {}
         self.benchmarks: Path = self.root / asv.get("benchmark_dir", "benchmarks")
-        self.results: Path = self.root / asv.get("results_dir", "results")
-        usual = self.root / "results"
-        if self.results != usual and not has_records(self.results) and has_records(usual):
-            self.results = usual  # a setting alone must not hide the history
+        self.results = results_folder(self.root)
         self.state = self.root / ".kernelwatch"
         self.issues = self.state / "issues"
         self.site = self.state / "site"

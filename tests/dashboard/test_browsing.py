@@ -6,13 +6,15 @@ import pytest
 
 from browser import address
 from made_up_site import HOSTILE, MARKUP, SLOWED, SLOWING
+from nights import night, total
 from support import SOURCE, family
 
 pytestmark = pytest.mark.xdist_group("browser")
 
 FOREIGN = "main :is(img, script), main b:text-is('bold'), main i:has-text('img')"
 CONTROLS = """() => {
-  const all = [...document.querySelectorAll("a, button, input, select, summary, .chart, pre, .sheet")];
+  const kinds = "a, button, input, select, summary, .chart, pre, .sheet";
+  const all = [...document.querySelectorAll(kinds)];
   window.unreached = new Set(all.filter((each) => each.checkVisibility()));
   addEventListener("focusin", ({ target }) => {
     if (getComputedStyle(target).outlineStyle !== "none") unreached.delete(target);
@@ -97,6 +99,20 @@ def test_an_issue_links_to_its_commits_page(reader, planted):
     (page,) = re.findall(r"\[The dashboard\]\(https://site.invalid/kernels/(.*?)\)", body)
     assert reader.open(page).text("h1") == MARKUP
     assert "+ LDG.E R9, [R2]" in reader.text(".diff")
+
+
+def test_an_address_outlives_a_rename_and_a_new_axis(repo, read):
+    source = {"src/k.cu": total(8), "kernels/f/kernel.yaml": "source: src/k.cu"}
+    first = repo.commit("Start", source)
+    repo.git("mv", "kernels/f", "kernels/g")
+    more = "\naxes: {asserts: {on: {}}}\ninherits: {asserts: on}\nformerly: {family: f}"
+    repo.commit("Rename", {"kernels/g/kernel.yaml": source["kernels/f/kernel.yaml"] + more})
+    night(repo)
+    repo.kernelwatch("publish", "--no-asv")
+    reader = read(repo.root / ".kernelwatch/site")
+    assert reader.open("#/family", name="f").text("h1") == "g"
+    assert reader.open("#/case", id="f/default", at=first).text("h1") == "g/asserts=on/default"
+    assert reader.text("#step .commit").startswith(first[:8])
 
 
 def test_an_address_that_names_nothing_says_so(reader):

@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import os
 import shutil
 from pathlib import Path
@@ -13,7 +14,7 @@ from kernelwatch.dashboard import build
 from kernelwatch.errors import InputError, MachineError
 from kernelwatch.history import site
 from kernelwatch.pipeline.publish import publish, publish_from
-from kernelwatch.project import Project
+from kernelwatch.project import ASV_BESIDE, ASV_PLUGIN, Project
 from made_up_site import SLOWING, plant
 from support import write
 
@@ -143,6 +144,15 @@ def test_what_was_added_to_a_site_outlives_it(repo, line, out, tmp_path):
     with pytest.raises(InputError, match="asv is in the way"):
         published(repo, link, with_asv=True)
     assert files(out) == before
+
+
+def test_results_in_a_folder_of_another_name_are_the_projects_own(repo, line):
+    repo.kernelwatch("deliver")
+    (repo.root / "results").rename(repo.root / "ours")
+    settings = {"plugins": [ASV_PLUGIN], "results_dir": "ours"}
+    repo.write({ASV_BESIDE: json.dumps(settings), "results/theirs.txt": ""})
+    (overview,) = published(repo).folder.glob("build-*/overview.js")
+    assert '"knowsIssues":true' in overview.read_text()
 
 
 def test_a_site_among_the_results_is_refused(repo, line):

@@ -15,6 +15,7 @@ def list_cases(as_json: Json = False) -> None:
     from tabulate import tabulate
 
     from kernelwatch import architectures
+    from kernelwatch.frameworks.known import KNOWN, why_missing
     from kernelwatch.project import Project
     from kernelwatch.suite.plans import checked_plans
 
@@ -26,6 +27,8 @@ def list_cases(as_json: Json = False) -> None:
         shape = plan.geometry
         cases.append({"case": case.id, "architectures": archs, "geometry": shape})
         unknown = "by launcher" if plan.work else "no workload"
+        if framework := case.variant.framework:
+            unknown = f"{'no' if why_missing(framework) else 'by'} {KNOWN[framework].title}"
         extents = map(_extent, (shape.grid, shape.block)) if shape else [unknown] * 2
         rows.append([case.id, *extents, " ".join(archs)])
     if as_json:

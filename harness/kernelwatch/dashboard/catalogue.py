@@ -47,7 +47,7 @@ class Catalogue:
             "removed": track.removed,
             "failing": track.failing,
             "bundle": bundle,
-        }
+        } | ({"former": track.former} if track.former else {})
 
     def bundles(self) -> Iterator[dict[str, object]]:
         for names in self._bundles:

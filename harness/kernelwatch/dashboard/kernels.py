@@ -39,6 +39,7 @@ class _Case:
     last: Measurement | None = None
     likeness: object = None  # of the last build
     codes: dict[tuple[str, str], str] = field(default_factory=dict)  # by toolchain and chip
+    former: set[str] = field(default_factory=set)
 
     def time(self, place: int, timing: Timing | None) -> None:
         if timing != (self.timings[-1][1] if self.timings else None):
@@ -99,6 +100,8 @@ class KernelTracks:
                     if (before := case.codes.get(slot, code)) != code:
                         self.edits.add(Edit(place, target.arch, (case.name, before, code)))
                     case.codes[slot] = code
+        if measured.named:
+            case.former.add(measured.named)
         case.last, case.likeness = measured, likeness
         case.time(place, self._timing(trial) if trial and trial.samples_ns else None)
 
@@ -209,4 +212,5 @@ def _track(case: _Case, runner: str, measured: Sequence[int]) -> Track:
         removed=not newest,
         failing=bool(newest and any(each["failure"] for each in (newest, *newest["targets"]))),
         data={"spans": spans(places), "builds": case.builds, "timings": case.timings},
+        former=tuple(sorted(case.former)),
     )

@@ -23,6 +23,7 @@ class Track:
     removed: bool
     failing: bool
     data: dict[str, Any]  # what web/tracks.js reads
+    former: tuple[str, ...] = ()  # the ids that it had, whose addresses still lead to it
 
 
 def spans(places: ArrayLike) -> list[int]:

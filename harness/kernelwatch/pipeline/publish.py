@@ -23,7 +23,7 @@ from kernelwatch.pipeline.reading import (
     repositories_near,
     repository_of,
 )
-from kernelwatch.project import Project
+from kernelwatch.project import Project, results_folder
 from kernelwatch.records import Commit, Finding, digest
 from kernelwatch.report.page import explanations_page
 from kernelwatch.tracker.ledger import read_ledger
@@ -57,7 +57,7 @@ def pages(project: Project, store: Store, findings: Sequence[Finding] | None = N
 def publish_from(here: Path, results: Path | None, out: Path | None, with_asv: bool) -> Published:
     """The repository's own records, or else any folder of results, which is only read."""
     repository = repository_of(here)
-    own = repository.root / "results" if repository else None
+    own = results_folder(repository.root) if repository else None
     has_records = bool(own and any(own.glob("*/records")))
     folder = results or (own if own and has_records else default_folder(here))
     if not folder.is_dir():

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from kernelwatch.sass.elf import Elf, Section, Symbol
+from kernelwatch.toolchain.containers import is_cubin
 
 __all__ = ["Attribute", "Cubin", "Section", "Symbol", "is_cubin"]
 
-_EM_CUDA = 190
 _SIZED = 4  # the attribute format whose value follows, with its length
 _REGISTER_CAP = 0x1B  # not an Attribute, all of which go into the fingerprint
 
@@ -23,10 +23,6 @@ class Attribute(IntEnum):
     REGISTERS = 0x2F
     CLUSTER = 0x3D
     LARGE_PARAMETER = 0x45
-
-
-def is_cubin(data: bytes) -> bool:
-    return data[:5] == b"\x7fELF\x02" and int.from_bytes(data[18:20], "little") == _EM_CUDA
 
 
 class Cubin(Elf):

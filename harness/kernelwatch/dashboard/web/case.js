@@ -116,7 +116,8 @@ function stepsTable(points, choose) {
 
 async function casePage(params) {
   const [all] = await Promise.all([load("cases"), loadLine()]);
-  const tracks = await loadTracks(all.filter((row) => row.case === params.id));
+  const named = all.find((row) => row.case === params.id) ?? all.find((row) => row.former?.includes(params.id));
+  const tracks = await loadTracks(all.filter((row) => row.case === named?.case));
   if (!tracks.length) {
     // A broken manifest is a finding of a whole family.
     if (site().families.some((each) => each.name === params.id)) return familyPage({ name: params.id });

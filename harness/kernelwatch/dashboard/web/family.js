@@ -68,7 +68,8 @@ function variantsTable(rows, chip, link) {
 
 async function familyPage(params) {
   const [all] = await Promise.all([load("cases"), loadLine()]);
-  const family = site().families.find((each) => each.name === params.name);
+  const heir = all.find((row) => row.former?.some((id) => id.startsWith(`${params.name}/`)))?.family;
+  const [family] = [params.name, heir].flatMap((name) => site().families.filter((each) => each.name === name));
   if (!family) throw new Problem(`There is no family “${params.name ?? ""}”.`);
   const every = await loadTracks(all.filter((row) => row.family === family.name));
   const fault = family.broken && h(".card.padded",
