@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from kernelwatch.command import captured
+from kernelwatch.frameworks.known import why_missing
 from kernelwatch.git import environment
 from kernelwatch.pipeline import workflows
 from kernelwatch.pipeline.provenance import provenance
@@ -29,9 +30,11 @@ def advice(root: Path, written: Mapping[str, bool], examples: Sequence[str] = ()
         yield from workflows.warnings(provenance())
     elif any(written.values()) and (theirs := workflows.made_by_hand(root)):
         yield f"{theirs} runs kernelwatch already, so no workflow was written."
-    if extras := ",".join(extras_for(examples)):
-        where = "" if written.get(workflows.SETUP) else ", here and in your workflows"
-        yield f"The examples need kernelwatch to be installed with [{extras}]{where}."
+    extras = extras_for(examples)
+    if absent := ",".join(filter(why_missing, extras)):
+        yield f"The examples are skipped until kernelwatch is installed with [{absent}]."
+    if extras and not written.get(workflows.SETUP) and (root / workflows.SETUP).exists():
+        yield f"For the workflows, `extras` in {workflows.SETUP} must have: {' '.join(extras)}"
     if ignored := [name for name, new in written.items() if new and _is_ignored(root, name)]:
         paths = shlex.join(os.path.relpath(root / name) for name in ignored)
         yield (

@@ -109,7 +109,7 @@ async function comparePage(params) {
         commitLink(line.commits[Math.max(...older)]), "."));
   };
   return [
-    heading("Compare two commits", h("p.quiet", "Values were taken apart, so a difference with no finding beside it may be noise.")),
+    heading("Compare two commits", h("p.quiet", "The two were timed separately, so a difference with no finding beside it may be noise.")),
     h(".ends", end("A", a, "before"), h("a.button", { id: "swap", href: here({ a: idOf(b), b: idOf(a) }) }, "Swap"), end("B", b, "after")),
     a.place > b.place && h("p.quiet.aside", "A is the newer commit, so the changes run backwards. Findings are named as history has them."),
     h(".controls", box,

@@ -108,7 +108,7 @@ async function familyPage(params) {
       csvButton(`${family.name}-${commit.hash.slice(0, 8)}`, () => rows.flatMap((row) => csvRows(row.track, row.point)))),
     commitLine({ ...commit, author: "" }), // the values are not one author's doing
     axis && points.some((each) => each.value != null)
-      && h("p.quiet", "Each figure is the geometric mean over the pairs that differ in ", h("b", axis), " alone. They were timed apart, so a small difference may be noise."),
+      && h("p.quiet", "Each figure is the geometric mean over the pairs that differ in ", h("b", axis), " alone. They were timed separately, so a small difference may be noise."),
     older.length > 0 && h("p.quiet", "Where this runner has not measured that commit, the values are those of ",
       joined(older.slice(0, 3).map((place) => commitLink(line.commits[place])), ", "), older.length > 3 && " and others", "."),
     shown.some(Boolean) ? shown : nothing(rows.length

@@ -53,6 +53,11 @@ function arrows(text) {
   return text.replaceAll(" -> ", " → ");
 }
 
+// Causes quote source lines in `backticks`, where an arrow is C++.
+function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : arrows(part)));
+}
+
 function capital(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }

@@ -54,7 +54,9 @@ async function casesPage(params) {
 async function changesPage(params) {
   const [all] = await Promise.all([load("changes"), loadLine()]);
   const states = [...STATES].filter(([state]) => state === params.state || all.some((each) => each.state === state));
-  const chosen = all.filter((each) => (params.state ?? each.state) === each.state);
+  // A commit's minor changes would repeat its cause under its graver ones, and its page has them.
+  const isAside = (each, at) => each.state === "minor" && all[at - 1]?.commit.hash === each.commit.hash;
+  const chosen = all.filter((each, at) => (params.state ? each.state === params.state : !isAside(each, at)));
   const results = h("");
   const box = filterBox("Search", params.q, (matches) => {
     const text = ({ commit, cause, cases }) => [commit.hash, commit.subject, commit.author, cause, ...cases].join(" ");

@@ -17,7 +17,7 @@ function entryCard(entry) {
       h("p", caseLink(lead.case, { runner: lead.runner, arch: lead.arch && chipOf(lead.arch), at: idOf(commit) }),
         entry.count > 1 && h("span.quiet", ` and ${counted(entry.count - 1, "more case")}`)),
       h("p", state === "fix" && "Ends: ", capital(summaryOf(lead)), whereOf(lead) && h("span.quiet", ` on ${whereOf(lead)}`)),
-      entry.cause && h("p.cause", h("b", "Why: "), arrows(entry.cause)),
+      entry.cause && h("p.cause", h("b", "Why: "), prose(entry.cause)),
       h("p.quiet.meta", joined([
         [uncertain, commitLink(commit)],
         ...byline(commit),

@@ -89,7 +89,7 @@ function sparkline(values, unit) {
   const known = values.filter((each) => each != null);
   if (!known.length) return h("span.spark");
   const [least, most] = [Math.min(...known), Math.max(...known)];
-  const span = Math.max(most - least, 0.1 * Math.abs(most)) || 1;
+  const span = Math.max(most - least, 0.25 * Math.abs(most)) || 1; // so that noise looks like noise
   const x = (index) => (values.length > 1 ? 4 + (88 * index) / (values.length - 1) : 92).toFixed(1);
   const y = (value) => (12 - (18 * (value - (least + most) / 2)) / span).toFixed(1);
   const steps = values.map((value, index) => {

@@ -17,7 +17,7 @@ function mixTable(mix) {
 function storyView(story) {
   const diff = story.diff.replace(/\n$/, "").split("\n").map(diffLine);
   return h(".story",
-    h("ol.causes", story.causes.map((cause) => h("li", arrows(cause)))),
+    h("ol.causes", story.causes.map((cause) => h("li", prose(cause)))),
     story.diff && h("figure.code",
       h("figcaption", "SASS diff"),
       h("pre.diff", { tabindex: 0, role: "region", "aria-label": "SASS diff" }, h("code", diff))),
