@@ -93,13 +93,13 @@ class _Drafter:
             raise InputError(
                 f"{file} is not a CUDA source.",
                 "Name a .cu file. For Python kernels start from `kernelwatch init --example "
-                "cupy`, `triton` or `cute`; for binaries, see `build` in docs/kernels.md.",
+                "cupy`, `triton` or `cute`; for binaries, see `build` in docs/existing-code.md.",
             )
         if (source := self._inside(file)) not in self._files:
             raise InputError(
                 f"git ignores {file}, so no commit has it.",
                 f"Run `git add --force {file}` or, if it is generated, see `build` in "
-                "docs/kernels.md.",
+                "docs/existing-code.md.",
             )
         return source
 
