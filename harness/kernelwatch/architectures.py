@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 
@@ -26,6 +27,7 @@ MULTIPROCESSORS = {
 }
 
 
+@cache
 def number(arch: str) -> int:
     """90 for sm_90 and sm_90a."""
     return int(arch.removeprefix("sm_").rstrip("af"))

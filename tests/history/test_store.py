@@ -43,6 +43,33 @@ def test_added_fields_are_read_past_and_a_newer_format_is_refused(tmp_path, stor
         Store(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda row: dict(sorted(row.items(), reverse=True)),
+        lambda row: dict(sorted(row.items(), key=lambda each: each[0] != "targets")),
+        lambda row: dict(sorted(row.items(), key=lambda each: each[0] == "case")),
+        lambda row: {"later": {"x": 1, "trial": {"arch": "sm_80"}}, **row},
+        lambda row: {"later": ',"trial":', **row},
+    ],
+)
+def test_a_row_means_the_same_wherever_its_trial_stands(tmp_path, stored, rewrite):
+    (path,) = tmp_path.rglob("c0*.snapshot.jsonl")
+    head, *rows = path.read_text().splitlines()
+    rows = [json.dumps(rewrite(json.loads(row)), separators=(",", ":")) for row in rows]
+    path.write_text("\n".join([head, *rows]))
+    assert Store(tmp_path).snapshots == stored.snapshots
+
+
+def test_timings_of_one_build_share_it_in_memory(tmp_path):
+    history = History(case("a", ran="ok"), case("a", ran="ok", ns=200_000), runner=GPU)
+    for snapshot in history.snapshots[GPU.id]:
+        Store(tmp_path).add(snapshot)
+    (first,), (second,) = (each.measurements for each in Store(tmp_path).snapshots[GPU.id])
+    assert first.targets is second.targets
+    assert second.trial.nanoseconds == pytest.approx(2 * first.trial.nanoseconds)
+
+
 def held(folder):
     return {
         p.name: list(map(json.loads, p.read_text().splitlines())) for p in folder.rglob("*.jsonl")

@@ -18,6 +18,7 @@ from kernelwatch.records import (
 )
 
 FORMAT = 2  # the highest that is read
+_TRIAL = b',"trial":'  # within a string, its quotes would be escaped
 
 
 class DamagedError(Exception):
@@ -83,5 +84,19 @@ class Parser:
 
     def _measurement(self, line: bytes) -> Measurement:
         if line not in self._parsed:
-            self._parsed[line] = Measurement.model_validate_json(line)
+            self._parsed[line] = self._retimed(line) or Measurement.model_validate_json(line)
         return self._parsed[line]
+
+    def _retimed(self, line: bytes) -> Measurement | None:
+        """Each night times the same builds anew, so all that precedes the trial is shared too."""
+        build, found, rest = line.partition(_TRIAL)
+        if not found:
+            return None
+        try:
+            base = self._measurement(build + b"}")
+            timed = Measurement.model_validate_json(b'{"case":""' + found + rest)
+        except ValueError:  # its keys are in another order
+            return None
+        return base.model_copy(
+            update={k: getattr(timed, k) for k in timed.model_fields_set - {"case"}}
+        )

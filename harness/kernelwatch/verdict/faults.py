@@ -65,7 +65,7 @@ def _faults(snapshot: Snapshot, timeline: Timeline) -> Iterator[tuple[Slot, Faul
             for kernel, hazard in hazards:
                 found = Fault(f"hazard {hazard.code}", hazard.message, target, kernel=kernel.name)
                 yield Slot("hazard", case, target.arch, hazard.code), found
-        native = snapshot.native_target(measurement)
+        native = snapshot.native_target(measurement) if timeline.has_failures else None
         if native and (failure := timeline.failure(native)):
             found = fault(failure, native)
             if not timeline.passes(native):

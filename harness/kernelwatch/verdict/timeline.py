@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from kernelwatch.records import (
     Changed,
@@ -93,7 +94,9 @@ class Timeline:
         self._failures: dict[str, Failure] = {}
         for snapshot in snapshots:
             latest[snapshot.commit.hash][snapshot.toolchain.id] = snapshot
-            self._note_trials(snapshot)
+        for run, own in groupby(snapshots, key=lambda each: each.run):
+            # A run's commits share most of their measurements.
+            self._note_trials(run, {id(m): m for each in own for m in each.measurements}.values())
         self.points: list[Point] = []
         parents: dict[str, Point] = {}
         for commit in line:
@@ -101,14 +104,18 @@ class Timeline:
                 parents = {tools: Point(each, parents.get(tools)) for tools, each in here.items()}
                 self.points += parents.values()
 
-    def _note_trials(self, snapshot: Snapshot) -> None:
-        for measurement in snapshot.measurements:
+    def _note_trials(self, run: str, measurements: Iterable[Measurement]) -> None:
+        for measurement in measurements:
             trial = measurement.trial
             if trial and (target := measurement.target(trial.arch)) and target.fingerprint:
                 if trial.samples_ns:
-                    self._passed_in[target.fingerprint].add(snapshot.run)
+                    self._passed_in[target.fingerprint].add(run)
                 if trial.failure:
                     self._failures.setdefault(target.fingerprint, trial.failure)
+
+    @property
+    def has_failures(self) -> bool:
+        return bool(self._failures)
 
     def passes(self, target: Target) -> int:
         """In how many runs this fingerprint was right, at any commit."""
@@ -134,7 +141,7 @@ class Timeline:
 
     def _series(self, usable: Callable[[Snapshot, Measurement], Iterable[Target]]) -> list[Series]:
         series: dict[tuple[str, str], Series] = defaultdict(dict)
-        by_toolchain: dict[str, dict[str, dict[str, State]]] = {}
+        by_toolchain: dict[str, dict[str, _Seen]] = {}
         for point in self.points:
             snapshot, commit = point.snapshot, point.snapshot.commit.hash
             if point.parent is None:  # nothing is compared across a change of toolchain
@@ -142,23 +149,50 @@ class Timeline:
             last = by_toolchain[snapshot.toolchain.id]
             for case in last.keys() - snapshot.cases.keys():
                 if family_of(case) not in snapshot.broken_families:
-                    for chip in last.pop(case):
+                    for chip in last.pop(case).states():
                         series[case, chip][commit] = None
             for case, measurement in snapshot.cases.items():
-                states = last.setdefault(case, {})
+                if (seen := last.get(case)) and _is_alike(seen.measurement, measurement):
+                    seen.snapshot, seen.measurement = snapshot, measurement
+                    continue
+                states = seen.states() if seen else {}
                 if not measurement.failure and not measurement.unseen:
                     for chip in states.keys() - {
                         _chip(measurement, t) for t in measurement.targets
                     }:
                         series[case, chip][commit] = None  # the architecture is no longer watched
                         del states[chip]
-                for target in usable(snapshot, measurement):
-                    chip = _chip(measurement, target)
-                    before, after = states.get(chip), State(snapshot, measurement, target)
-                    if before and before.fingerprint != after.fingerprint:
+                targets = {_chip(measurement, t): t for t in usable(snapshot, measurement)}
+                for chip, target in targets.items():
+                    if (before := states.get(chip)) and before.fingerprint != target.fingerprint:
+                        after = State(snapshot, measurement, target)
                         series[case, chip][commit] = Change(before, after)
-                    states[chip] = after
+                last[case] = _Seen(snapshot, measurement, targets, states)
         return list(series.values())
+
+
+@dataclass(slots=True)
+class _Seen:
+    """A case at its last commit. Few commits change it, so its states are made only when needed."""
+
+    snapshot: Snapshot
+    measurement: Measurement
+    targets: dict[str, Target]  # the usable ones, by chip
+    earlier: dict[str, State]
+
+    def states(self) -> dict[str, State]:
+        own = self.targets.items()
+        return self.earlier | {chip: State(self.snapshot, self.measurement, t) for chip, t in own}
+
+
+def _is_alike(old: Measurement, new: Measurement) -> bool:
+    """A quick test, which may miss: the store shares a build among all of its timings."""
+    return old is new or (
+        bool(new.targets)
+        and old.targets is new.targets
+        and old.work is new.work
+        and old.failure is new.failure
+    )
 
 
 def timelines(line: Sequence[Commit], snapshots: Sequence[Snapshot]) -> list[Timeline]:
