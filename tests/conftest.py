@@ -15,7 +15,7 @@ from kernelwatch.toolchain.locate import find_installation
 from made_up import GPU
 from servers import description, gitea
 from servers.github import FakeGitHub
-from support import ROOT, Repo
+from support import ROOT, Repo, isolate_git, skip_or_fail
 
 pytest.register_assert_rewrite("servers.stories")
 # Else NumPy starts a thread for each core, in each of thousands of processes, and they spin.
@@ -57,10 +57,7 @@ def isolated(request, monkeypatch, cache):
         monkeypatch.delenv(name)
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     monkeypatch.setenv("no_proxy", f"127.0.0.1,{exempt}")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    for role in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
-        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+    isolate_git(monkeypatch)
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # the same answers on every machine
     if any(map(request.node.get_closest_marker, ("cold", "gpu"))):
@@ -113,8 +110,7 @@ def host_compiler():
 def installed(pytestconfig):
     def find(name, what, by="make tools"):
         if not (path := ROOT / ".tools" / name).exists():
-            stop = pytest.fail if pytestconfig.getoption("--require-tools") else pytest.skip
-            stop(f"needs {what}: `{by}` installs it")
+            skip_or_fail(pytestconfig, f"needs {what}: `{by}` installs it")
         return path
 
     return find

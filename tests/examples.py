@@ -2,10 +2,9 @@
 
 import re
 
-import pytest
-
 from kernelwatch.frameworks import known
-from kernelwatch.pipeline.scaffold import TEMPLATES
+from kernelwatch.pipeline.templating import template
+from support import skip_or_fail
 
 # Each keeps the result right.
 SLOWER = {
@@ -24,11 +23,8 @@ SLOWER = {
 def example(name, config, edit=None):
     """Its files. Without its framework, the test skips or, in CI, fails."""
     if why := known.why_missing(name):
-        (pytest.fail if config.getoption("--require-tools") else pytest.skip)(
-            f"{why}: `make frameworks` does"
-        )
-    paths = (each for each in (TEMPLATES / name).rglob("*") if each.suffix in (".py", ".yaml"))
-    files = {str(path.relative_to(TEMPLATES / name)): path.read_text() for path in paths}
+        skip_or_fail(config, f"{why}: `make frameworks` does")
+    files = template(name)
     edited = {path: text.replace(*edit) for path, text in files.items()} if edit else files
     assert not edit or edited != files
     return {path: text.replace("[sm_80, sm_90]", "[sm_90]") for path, text in edited.items()}

@@ -1,9 +1,12 @@
 """Real repositories and real commands for the tests."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import warm
 from kernelwatch.history.store import Store
@@ -105,6 +108,18 @@ def launch(n):
     return Launch(grid=(1, 1, {layers}), block=32, args=args, reference=lambda {name}: {name})
 """
     return family(name, sums=None, source=source, workload=workload)
+
+
+def skip_or_fail(config, reason):
+    """For a test that lacks a tool. In CI only GPU tests may skip."""
+    (pytest.fail if config.getoption("--require-tools") else pytest.skip)(reason)
+
+
+def isolate_git(monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
 
 
 def command(folder, *args, status=0, module="kernelwatch"):

@@ -1,4 +1,3 @@
-import os
 import shutil
 import threading
 from functools import partial
@@ -9,17 +8,14 @@ import pytest
 
 from browser import Reader, chromium
 from made_up_site import plant
-from support import Repo
+from support import Repo, isolate_git, skip_or_fail
 
 
 @pytest.fixture(scope="session")
 def planted(tmp_path_factory):
     """The made-up history, delivered and published once. No test may change it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-        for role in ("AUTHOR", "COMMITTER"):
-            patch.setenv(f"GIT_{role}_NAME", "Test")
-            patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+        isolate_git(patch)
         repo = Repo(tmp_path_factory.mktemp("planted") / "répo one")
         repo.write({"kernelwatch.yaml": "issues: {dashboard: 'https://site.invalid/kernels'}\n"})
         line = plant(repo)
@@ -32,8 +28,7 @@ def planted(tmp_path_factory):
 @pytest.fixture(scope="session")
 def browser(pytestconfig):
     if not (program := shutil.which("chromium")):
-        stop = pytest.fail if pytestconfig.getoption("--require-tools") else pytest.skip
-        stop("needs Chromium: `apt-get install chromium` installs it")
+        skip_or_fail(pytestconfig, "needs Chromium: `apt-get install chromium` installs it")
     with chromium(program) as running:
         yield running.new_context()
 

@@ -10,7 +10,7 @@ from kernelwatch.project import Project
 from kernelwatch.report.comparison import comparison_text
 from kernelwatch.toolchain import products
 from nights import night, total
-from support import LAUNCHER, SOURCE, WORKLOAD, family, write
+from support import LAUNCHER, SOURCE, WORKLOAD, family, skip_or_fail, write
 
 OTHER = 'extern "C" __global__ void other(float* p) { p[threadIdx.x] *= 2; }\n'
 CMAKE = """cmake_minimum_required(VERSION 3.18)
@@ -88,7 +88,7 @@ def test_a_file_of_templates_says_what_to_do(compiler, tmp_path):
 @pytest.mark.parametrize("nvcc", ["the user's", "ours"])
 def test_every_kernel_of_a_cmake_library(repo, host_compiler, monkeypatch, nvcc, pytestconfig):
     if not shutil.which("cmake"):
-        (pytest.fail if pytestconfig.getoption("--require-tools") else pytest.skip)("needs cmake")
+        skip_or_fail(pytestconfig, "needs cmake")
     if nvcc == "ours":
         monkeypatch.setattr(products, "own_nvcc", lambda: None)
     manifest = (

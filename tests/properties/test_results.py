@@ -17,7 +17,7 @@ from kernelwatch.history.asv_series import read_history
 from kernelwatch.history.encoding import DamagedError, Parser, encode
 from kernelwatch.history.portable import UnfitError, checked
 from kernelwatch.history.store import Store
-from kernelwatch.records import Commit, Failure, Measurement, Snapshot, Trial
+from kernelwatch.records import Commit, Failure, Measurement, Trial
 from support import ROOT, write
 
 FOLDER = ROOT / "tests/history/demo_on_h100"
@@ -33,8 +33,7 @@ MEASUREMENTS = st.builds(Measurement, case=TEXT, trial=st.none() | TRIALS, skipp
 
 @given(st.builds(Commit, author=TEXT, subject=TEXT), st.lists(MEASUREMENTS, max_size=3))
 def test_a_record_comes_back_as_it_was_written(commit, measurements):
-    fields = {name: getattr(SNAPSHOT, name) for name in Snapshot.model_fields}
-    record = Snapshot(**fields | {"commit": commit, "measurements": tuple(measurements)})
+    record = SNAPSHOT.changed(commit=commit, measurements=tuple(measurements))
     assert Parser().parse(encode(record).encode(), "r") == record
 
 
