@@ -53,6 +53,6 @@ def test_a_path_differs_when_a_link_on_its_way_does(repo):
     second = repo.commit("b", {"other": ""})
     (repo.root / "common").unlink()
     (repo.root / "common").symlink_to("v2")
-    differs = Repository(repo.root).differs
-    assert not differs(first, second, ["common/t.h"])
-    assert differs(second, repo.commit("c"), ["common/t.h"])
+    changes = Repository(repo.root).changes
+    assert not changes(first, second).touch(["common/t.h"])
+    assert changes(second, repo.commit("c")).touch(["common/t.h"])

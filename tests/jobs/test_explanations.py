@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from kernelwatch.store.store import Store
 from support.repo import SOURCE, WORKLOAD, family
 
@@ -74,3 +76,27 @@ def test_a_workload_is_run_again_when_a_file_that_it_reads_changes(repo):
     last = repo.commit("c", {"block.txt": "128"})
     repo.kernelwatch("run")
     assert repo.snapshot(last).cases["total/big"].geometry.threads == 128
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "len(open('kernels/total/tile.h').read())",
+        "len(__import__('subprocess').check_output(['cat', 'kernels/total/tile.h']))",
+        "len(__import__('glob').glob('kernels/total/*.h')) * 32",
+    ],
+)
+def test_a_workload_is_run_again_when_a_header_that_it_may_read_changes(repo, block):
+    files = family(workload=WORKLOAD.replace("block=256", f"block={block}"))
+    repo.commit("a", files | {"kernels/total/tile.h": " " * 32})
+    last = repo.commit("b", {f"kernels/total/{'more' if 'glob' in block else 'tile'}.h": " " * 64})
+    repo.kernelwatch("run")
+    assert repo.snapshot(last).cases["total/big"].geometry.threads == 64
+
+
+def test_an_edit_of_the_kernel_alone_does_not_run_the_workload_again(repo, tmp_path):
+    noting = f"print(file=open({str(tmp_path / 'runs')!r}, 'a'), flush=True)\n{WORKLOAD}"
+    repo.commit("a", family(workload=noting))
+    repo.write(family(workload=noting, sums=4))
+    assert "total/big" in repo.kernelwatch("compare", "HEAD").stdout
+    assert (tmp_path / "runs").read_text() == "\n" * 2  # once, and once to see that it repeats

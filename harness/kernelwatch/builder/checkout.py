@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelwatch.base.digest import digest
 from kernelwatch.builder.backfill import Backfill
 from kernelwatch.builder.case_filter import CaseFilter
+from kernelwatch.git.changes import Changes
 from kernelwatch.project import Project
 from kernelwatch.records import FormerNames, Names
 from kernelwatch.suite.cases import Case, Family, Suite, read_suite
@@ -112,9 +113,12 @@ class Checkouts:
         before, after = (self.backfilled_tree(commit).backfilled for commit in (older, newer))
         return before.keys() - after.keys()
 
-    def differs(self, one: str, other: str, paths: Iterable[str]) -> bool:
+    def changes(self, one: str, other: str) -> Changes:
         first, second = self.backfilled_tree(one), self.backfilled_tree(other)
-        return self._repository.differs(first.tree, second.tree, paths)
+        return self._repository.changes(first.tree, second.tree)
+
+    def differs(self, one: str, other: str, paths: Iterable[str]) -> bool:
+        return self.changes(one, other).touch(paths)
 
     def hash_of(self, commit: str, paths: Sequence[str]) -> str:
         """Return a hash of the commit's files at these paths, which changes as `differs` says."""

@@ -16,7 +16,7 @@ from kernelwatch.project import cache_folder
 from kernelwatch.records import family_of
 from kernelwatch.sass import resources
 from kernelwatch.suite.cases import Family, Suite
-from kernelwatch.suite.layout import KERNELS
+from kernelwatch.suite.layout import KERNELS, SOURCE_SUFFIXES
 from kernelwatch.suite.plans import Plans, plan_family
 from kernelwatch.toolchain.cache import read_cached, write_cached
 from kernelwatch.toolchain.compiler import Compiler
@@ -92,14 +92,15 @@ class CommitBuilds:
             }
 
     def _unchanged_plans(self, commit: str, suite: Suite) -> dict[str, Plans]:
-        """Reuse the last build's plans for the families whose files and imports are the same."""
+        """Reuse the last build's plans where no file has changed that a workload may have read."""
         if not self._builds:
             return {}
         last, built = next(reversed(self._builds.items()))
-        reused = {}
+        reused, changes = {}, self.checkouts.changes(last, commit)
         for family in (family for family in built.suite.families if family in suite.families):
             plans = built.plans[family.name]
             inputs = [f"{KERNELS}/{family.name}", *plans.reads]
-            if plans.all_valid and not self.checkouts.differs(last, commit, inputs):
+            unread = SOURCE_SUFFIXES if plans.reads_are_complete else ()
+            if plans.all_valid and not changes.touch(inputs, but_for_edits_of=unread):
                 reused[family.name] = plans
         return reused

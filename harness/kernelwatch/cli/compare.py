@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Option
 
+from kernelwatch.base import standby
 from kernelwatch.base.errors import InputError
 from kernelwatch.cli.options import (
     Build,
@@ -53,7 +54,9 @@ def compare(
 
     With `-- COMMAND`, judge what that command does on the GPU, with no set-up.
     """
-    wake_driver()  # the driver starts up while the modules below are imported
+    # The driver and the workload's two processes start up while the modules below are imported.
+    wake_driver()
+    context.with_resource(standby.started(standby.PLAN_PROCESS, standby.PLAN_PROCESS))
     from kernelwatch.actions.annotations import annotate
     from kernelwatch.jobs.compare import compare
     from kernelwatch.jobs.compare_variants import compare_variants

@@ -1,7 +1,6 @@
 """Reading a repository. A commit's files include those of its submodules."""
 
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -12,8 +11,9 @@ from pathlib import Path
 from kernelwatch.base.atomic import write_atomically
 from kernelwatch.base.errors import InputError
 from kernelwatch.git import lfs
+from kernelwatch.git.changes import Changes
 from kernelwatch.git.process import NO_HOOKS, call, git, output_of
-from kernelwatch.git.trees import Trees
+from kernelwatch.git.trees import Trees, is_hash
 from kernelwatch.records import Commit
 
 
@@ -28,7 +28,7 @@ class Repository:
         self.root, self._git_dir = map(Path, done.stdout.splitlines())
         self.trees = Trees(self.root)
         self.lfs = lfs.LfsContent(self.root, self.trees)
-        self._symlink_changed: dict[tuple[str, str], bool] = {}
+        self._changes: dict[tuple[str, str], Changes] = {}
 
     def _call(self, *args: str) -> subprocess.CompletedProcess[str]:
         return call(self.root, *args, env=self.trees.env)
@@ -116,17 +116,13 @@ class Repository:
         fields = self._git("rev-list", *matching, *layout, newest, "--").split("\0")
         return list(zip(fields[1::3], fields[2::3], strict=True))
 
-    def differs(self, one: str, other: str, paths: Iterable[str]) -> bool:
-        """Return whether any of the paths differs between two commits.
-
-        Any path may lead through a symbolic link, so a change to a link counts for all paths.
-        """
+    def changes(self, one: str, other: str) -> Changes:
         pair = self.trees.filled(one).tree, self.trees.filled(other).tree
-        if pair not in self._symlink_changed:
-            changes = self._call("diff-tree", "-r", "--raw", *pair, "--").stdout
-            self._symlink_changed[pair] = bool(re.search(r"^:(\d+ )?120000 ", changes, re.M))
-        args = ["--literal-pathspecs", "diff-tree", "--quiet", "-r", *pair, "--", *paths]
-        return self._symlink_changed[pair] or self._call(*args).returncode != 0
+        if pair not in self._changes or not all(map(is_hash, pair)):  # a ref can move
+            args = ["diff-tree", "-r", "--raw", "-z", *pair, "--"]
+            done = call(self.root, *args, env=self.trees.env, raw=True)
+            self._changes[pair] = Changes(None if done.returncode else done.stdout)
+        return self._changes[pair]
 
     def read(self, commit: str, path: str) -> str:
         """Return the text of a file at a commit, or "" if there is no such file."""

@@ -57,7 +57,7 @@ class Trees:
 
         Without submodules, that is `name` itself. A submodule that this clone lacks stays empty.
         """
-        if name not in self._filled or not re.fullmatch("[0-9a-f]{40,}", name):  # a ref can move
+        if name not in self._filled or not is_hash(name):  # a ref can move
             self._filled[name] = self._fill(name)
         return self._filled[name]
 
@@ -108,6 +108,10 @@ class Trees:
     def _git(self, *args: str, stdin: str = "") -> str:
         """Run git, keeping every byte of the file names that go in and come out."""
         return output_of(call(self._root, *args, env=self.env, stdin=stdin, raw=True), self._root)
+
+
+def is_hash(name: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{40,}", name))
 
 
 def _objects_under(folder: Path) -> Iterable[Path]:

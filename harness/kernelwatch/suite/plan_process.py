@@ -19,6 +19,9 @@ from kernelwatch.suite.launch import Launch, by_kernel, three_dimensions
 from kernelwatch.suite.layout import MANIFESTS, SOURCE_SUFFIXES
 from kernelwatch.suite.workload import Workload, error_with_line
 
+# After one of these audit events, another program or C code may have read any file.
+_READS_UNSEEN = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "ctypes.dlopen"}
+
 
 def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
@@ -128,14 +131,17 @@ def _inside(tree: Path, paths: Iterable[str]) -> set[Path]:
 def main() -> None:
     receive, send = connect()
     request = receive()
+    os.chdir(request["tree"])
     tree = Path.cwd()
-    touched: set[Path] = set()
+    touched, unseen = set[Path](), set[str]()
 
     def record_access(event: str, args: tuple[Any, ...]) -> None:
         if event in ("open", "os.listdir", "os.scandir") and not isinstance(args[0], int):
             path = Path(os.fsdecode(args[0] or ".")).absolute()
             if "__pycache__" not in path.parts:
                 touched.add(path)
+        elif event in _READS_UNSEEN:
+            unseen.add(event)
 
     sys.addaudithook(record_access)
     python = request.get("python")
@@ -170,7 +176,8 @@ def main() -> None:
     reads = sorted(str(path.relative_to(tree)) for path in inside)
     contents = sorted(_content_hash(path) for path in hashed if path.is_file())
     sources = _sources(adapter, tree) if adapter else []
-    send({"cases": cases, "reads": reads, "contents": contents, "sources": sources})
+    answer = {"cases": cases, "reads": reads, "contents": contents, "sources": sources}
+    send(answer | {"reads_are_complete": not (unseen or python)})
 
 
 if __name__ == "__main__":

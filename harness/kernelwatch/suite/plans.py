@@ -9,6 +9,7 @@ from kernelwatch.base.child import Child, ChildDiedError, Message
 from kernelwatch.base.digest import digest
 from kernelwatch.base.errors import InputError
 from kernelwatch.base.machine_faults import check_death
+from kernelwatch.base.standby import PLAN_PROCESS, take
 from kernelwatch.frameworks.known import why_missing
 from kernelwatch.records import Failure, Geometry, Work
 from kernelwatch.suite.cases import Case, Declared, Family, read_suite
@@ -18,7 +19,6 @@ from kernelwatch.suite.variants import LauncherVariant
 log = logging.getLogger(__name__)
 
 TIME_LIMIT = 120.0
-_PROCESS = "kernelwatch.suite.plan_process"
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Plans:
     cases: dict[str, Plan | Failure]
     reads: tuple[str, ...]  # files and folders of the tree that the workload looked at
     sources: tuple[tuple[str, tuple[str, ...]], ...] = ()  # C++ that it compiles, with options
+    reads_are_complete: bool = False  # it ran no program or library whose reads cannot be traced
 
     @property
     def all_valid(self) -> bool:
@@ -88,8 +89,9 @@ def plan_family(
     arguments = {case.id: dict(case.arguments) for case in family.cases}
     launcher = isinstance(family.cases[0].variant, LauncherVariant)
     request = {"workload": workload, "cases": arguments, "launcher": launcher, "python": python}
+    request["tree"] = str(tree.absolute())
     # Both start now, since starting is most of their time, but the workload runs in one at a time.
-    with Child(_PROCESS, tree) as first, Child(_PROCESS, tree) if twice else nullcontext() as again:
+    with take(PLAN_PROCESS) as first, take(PLAN_PROCESS) if twice else nullcontext() as again:
         answer = _first_answer(first, request, time_limit)
         if again and _varies(answer, again, request, time_limit):
             answer["failure"] = (
@@ -103,7 +105,7 @@ def plan_family(
     launches, contents = answer["cases"], answer["contents"]
     cases = {case: _plan(launches[case], [contents, arguments[case]]) for case in launches}
     sources = tuple((code, tuple(options)) for code, options in answer["sources"])
-    return Plans(cases, tuple(answer["reads"]), sources)
+    return Plans(cases, tuple(answer["reads"]), sources, answer["reads_are_complete"])
 
 
 def checked_plans(tree: Path) -> list[tuple[Case, Plan]]:
