@@ -3,6 +3,7 @@
 from support.edits import Edit
 
 PREAMBLE = """
+#include <mma.h>
 #define IO float const* __restrict__ x, float* __restrict__ y
 #define T threadIdx.x
 #define ROLLED _Pragma("unroll 1")
@@ -34,6 +35,25 @@ SWIZZLE = """__global__ void K(float4 const* x, float* y, int n) {
     sum += v.x * v.y + v.z * v.w;
   }
   y[T] = sum;
+}"""
+# WMMA's loads of TF32 are generic. Padding helps them, and costs the wide stores a 2-way conflict.
+WMMA = """__global__ void K(float4 const* x, float* y, int n) {
+  using namespace nvcuda::wmma;
+  constexpr int kPitch = 20;
+  __shared__ alignas(32) float tile[64][kPitch];
+  fragment<matrix_a, 16, 16, 8, precision::tf32, row_major> a;
+  fragment<matrix_b, 16, 16, 8, precision::tf32, col_major> b;
+  fragment<accumulator, 16, 16, 8, float> c;
+  fill_fragment(c, 0);
+  ROLLED for (int k = 0; k < n; ++k) {
+    *(float4*)&tile[T / 4][T % 4 * 4] = x[k * 256 + T];
+    __syncthreads();
+    load_matrix_sync(a, &tile[T / 64 * 16][0], kPitch);
+    load_matrix_sync(b, &tile[T / 64 * 16][8], kPitch);
+    mma_sync(c, a, b, c);
+    __syncthreads();
+  }
+  store_matrix_sync(y + T / 32 * 256, c, 16, mem_row_major);
 }"""
 TREE = """__global__ void K(IO) {
   __shared__ float s[256];
@@ -219,6 +239,7 @@ EDITS = {
     "aliasing": Edit(STREAM, "IO", "float const* x, float* y", "no longer read-only"),
     "one_by_one": Edit(BATCH, "3 * v[k]", "3 * x[i + 256 * k]", "lost their batching"),
     "matrix_pitch": Edit(FRAGMENTS, "[3]", "[8]", "8-way bank conflicts"),
+    "wmma_pitch": Edit(WMMA, "kPitch = 20", "kPitch = 16", "4-way bank conflicts", 80),
     "matrix_width": Edit(
         FRAGMENTS, "x4.shared.b16 {%0,%1,%2,%3}, [%4];", TWO_HALVES, "narrowed from x4 to x2"
     ),

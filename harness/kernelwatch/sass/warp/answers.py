@@ -77,7 +77,10 @@ def _accesses(
 ) -> Iterator[Access]:
     later = [walk.later_requests[at]] if at in walk.later_requests else []
     requests = walk.requests.get(at) or later
+    memories = {request.memory for request in requests}
     for index, (space, operation) in enumerate(costs.TOUCHES[instruction.name]):
+        if len(memories) == 1:
+            space = requests[0].memory or space
         addresses = [request.addresses[index] for request in requests]
         # The first passes of a loop do not stand for later ones that follow data.
         addresses += (a for r in later if DATA in values.sources_of(a := r.addresses[index]))
@@ -181,14 +184,15 @@ def _costed(
     used, addresses = used[runs], np.broadcast_to(lanes // width * width, used.shape)[runs]
     if not len(used):
         return _Sums(0, 0, 0, 0, 0, 1)
-    if instruction.name == "ATOMS" and (costs.distinct(addresses, used) < used.sum(axis=1)).any():
+    is_shared_atomic = space == "shared" and instruction.name.startswith("ATOM")
+    if is_shared_atomic and (costs.distinct(addresses, used) < used.sum(axis=1)).any():
         return None
     period = {"global": costs.SECTOR, "shared": 4}.get(space, 1)
     offsets = np.arange(0, period, max(1 << zeros, width))
     moved = (addresses + offsets[:, None, None]).reshape(-1, used.shape[1])
     repeated = np.tile(used, (len(offsets), 1))
     if space == "shared":
-        cost = costs.wavefronts(moved, repeated, width, may_pair=instruction.name == "LDS")
+        cost = costs.wavefronts(moved, repeated, width, may_pair=instruction.name in ("LDS", "LD"))
     elif space == "global":
         cost = costs.sectors(moved, repeated, width)
     else:

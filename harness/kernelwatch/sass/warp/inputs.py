@@ -12,6 +12,8 @@ from kernelwatch.records.architectures import number
 from kernelwatch.sass.warp.values import ZERO, Value, constant, uniform, varying
 
 LANES = 32
+# The high word of a generic address in shared memory. It is made up, and above any real buffer's.
+SHARED_WINDOW = 1 << 30
 _FEWEST_WARPS = 16
 _LITERAL_BANK = 2
 _AXES = "XYZ"
@@ -50,6 +52,9 @@ class Inputs:
         # Each sampled block stands for the first of its cluster.
         self._special |= {"SR_LANEID": Value(lane), "SR_CgaCtaId": ZERO, "SRZ": ZERO}
         self._constants: dict[tuple[int, int, int], Value] = {}
+        self._special["SR_SWINHI"] = constant(SHARED_WINDOW)
+        if number(arch) < 90:  # these keep the window's address in the constant bank
+            self._constants = {(0, 0x18, 4): ZERO, (0, 0x1C, 4): constant(SHARED_WINDOW)}
         dimensions_at = 0x360 if number(arch) >= 100 else 0
         for n, axis in enumerate(_AXES):
             index = thread // np.uint32(math.prod(block[:n])) % np.uint32(block[n])

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kernelwatch.sass.warp import values
-from kernelwatch.sass.warp.inputs import Inputs
+from kernelwatch.sass.warp.inputs import SHARED_WINDOW, Inputs
 from kernelwatch.sass.warp.values import FALSE, TRUE, ZERO, Mask, Predicate, Sources, Spread, Value
 
 # c[0x0][0x210]        c[0x3][R4+0x10]        c[0x0][RZ]
@@ -16,6 +16,7 @@ _REGISTER = re.compile(r"(U?R)(\d+)")
 _NUMBER = re.compile(r"-?0x[0-9a-f]+")
 # R2.64        R7.X4        R2.U32        UR4        -0x100
 _TERM = re.compile(r"(U?R\w+)(?:\.(?:64|U32))?(?:\.X(\d+))?(?:\.(?:64|U32))?")
+_REAL_ADDRESSES = 1 << 25  # no pointer's high word reaches this
 _UNSET = values.varying(["a register that was not traced"])
 _UNSET_PREDICATE = values.undecided(_UNSET)
 _FIXED = {"PT": TRUE, "UPT": TRUE, "!PT": FALSE, "!UPT": FALSE, "": TRUE}
@@ -124,6 +125,14 @@ class Registers:
                 value = self.word(term)
             total = values.add(total, value)
         return total
+
+    def memory_of(self, terms: str) -> Literal["shared", "global", "generic"]:
+        """Tell from its high word which memory a generic address is in, where all lanes agree."""
+        wide = [m[1] for t in terms.split("+") if ".U32" not in t and (m := _TERM.fullmatch(t))]
+        high = values.as_number(self.word(high_half(wide[0]))) if len(wide) == 1 else None
+        if high == SHARED_WINDOW:
+            return "shared"
+        return "global" if high and high < _REAL_ADDRESSES else "generic"
 
     def predicate(self, operand: str) -> Predicate:
         if found := _FIXED.get(operand) or self.predicates.get(operand):

@@ -18,7 +18,7 @@ from kernelwatch.sass.flow import Flow, Loop, is_jump
 from kernelwatch.sass.operands import operands_of
 from kernelwatch.sass.warp import values
 from kernelwatch.sass.warp.arithmetic import is_predicate
-from kernelwatch.sass.warp.costs import addresses_of
+from kernelwatch.sass.warp.costs import TOUCHES, Space, addresses_of
 from kernelwatch.sass.warp.execute import Step, brackets
 from kernelwatch.sass.warp.inputs import Inputs
 from kernelwatch.sass.warp.registers import Registers
@@ -41,6 +41,7 @@ class Request(NamedTuple):
     addresses: list[Value]  # one for each memory that it touches
     active: Mask
     may_be_fewer: bool  # which of those lanes take part is not known
+    memory: Space | None = None  # that a generic instruction's address is in
 
 
 class Decision(NamedTuple):
@@ -202,7 +203,9 @@ def _request(
         copies = registers.predicate(step.sources[-1])
         may_be_fewer |= copies.spread is Spread.VARYING or bool((active & ~copies.may).any())
     addresses = [registers.address(brackets(operand)) for operand in operands]
-    return Request(addresses, active, may_be_fewer)
+    is_generic = TOUCHES[step.name][0][0] == "generic"
+    memory = registers.memory_of(brackets(operands[0])) if is_generic else None
+    return Request(addresses, active, may_be_fewer, memory)
 
 
 def _loosen(start: Registers, end: Registers, loosened: set[str]) -> bool:
