@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from support.classic_edits import EDITS, PREAMBLE
-from support.edits import Edits
+from support.classic_edits import EDITS, PREAMBLE, REGISTER_TILES
+from support.edits import Edit, Edits
 
 
 @pytest.fixture(
@@ -34,3 +34,14 @@ def test_a_slowdown_is_a_suspect_with_its_cause_first_and_its_fix_is_none(edits,
         if not is_right:
             wrong[name] = is_suspect, explanation.causes
     assert wrong == {}
+
+
+def test_a_conflict_that_larger_register_tiles_repay_is_a_lesser_cause(compiler, tmp_path):
+    changes = {"larger": ("kTile = 4", "kTile = 8"), "spread": ("% 16 * kTile", "% 16 * 8")}
+    both = {name: Edit(REGISTER_TILES, *change, None) for name, change in changes.items()}
+    edits = Edits(compiler, tmp_path, both, "sm_86", False, PREAMBLE)
+    larger, spread = (
+        next(cause for cause in edits.judged(name)[2].causes if "2-way bank" in cause.text)
+        for name in both
+    )
+    assert larger.weight < 50 <= spread.weight

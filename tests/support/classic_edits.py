@@ -55,6 +55,19 @@ WMMA = """__global__ void K(float4 const* x, float* y, int n) {
   }
   store_matrix_sync(y + T / 32 * 256, c, 16, mem_row_major);
 }"""
+# With tiles of 8, the loads of `b` have a 2-way conflict, and each feeds twice the arithmetic.
+REGISTER_TILES = """__global__ void K(IO, int n) {
+  constexpr int kTile = 4;
+  __shared__ alignas(16) float a[16][128], b[16][128];
+  a[T / 128][T % 128] = x[T], b[T / 128][T % 128] = x[T + 256];
+  __syncthreads();
+  float sums[kTile][kTile] = {}, total = 0;
+  ROLLED for (int k = 0; k < n; ++k)
+    UNROLLED for (int i = 0; i < kTile; ++i) UNROLLED for (int j = 0; j < kTile; ++j)
+      sums[i][j] += a[k & 15][T / 16 * kTile + i] * b[k & 15][T % 16 * kTile + j];
+  UNROLLED for (int i = 0; i < kTile * kTile; ++i) total += sums[i / kTile][i % kTile];
+  y[T] = total;
+}"""
 TREE = """__global__ void K(IO) {
   __shared__ float s[256];
   s[T] = x[blockIdx.x * 256 + T];

@@ -6,6 +6,7 @@ Each rule finds what got worse. With the sides swapped, it finds what got better
 
 import math
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from kernelwatch.base.grouping import grouped
@@ -14,7 +15,7 @@ from kernelwatch.explain.disassembly import Entry
 from kernelwatch.explain.lanes import Evaluated
 from kernelwatch.explain.pair import cause_at
 from kernelwatch.records import Cause
-from kernelwatch.sass.classes import width_of
+from kernelwatch.sass.classes import FLOATS, is_mma, width_of
 from kernelwatch.sass.warp.answers import Access, Figures
 from kernelwatch.sass.warp.values import STRIDE
 
@@ -67,11 +68,13 @@ class _Change(NamedTuple):
 def causes(before: Evaluated, after: Evaluated) -> Iterator[Cause]:
     old, new = _sites(before), _sites(after)
     assumed = f", for an assumed block of {extent(after.block)}" if after.is_block_assumed else ""
+    work = _arithmetic(before), _arithmetic(after)
     for space in _KINDS:
         sides = [[s for s in side if s.access.space == space] for side in (old, new)]
         for sign in (1, -1):
             base, changed = sides[::sign]
-            for cause in _worse(base, changed, sign):
+            is_repaid = _is_repaid(base, changed, *work[::sign])
+            for cause in _worse(base, changed, sign, is_repaid):
                 text = cause.text + assumed if cause.kind in _KINDS.values() else cause.text
                 yield cause.model_copy(update={"text": text})
 
@@ -80,6 +83,24 @@ def _sites(kernel: Evaluated) -> list[_Site]:
     """Return the accesses that run."""
     accesses = (access for access in kernel.answers.accesses if access.is_reached)
     return [_Site(access, kernel.code.entries[access.at]) for access in accesses]
+
+
+def _arithmetic(kernel: Evaluated) -> int:
+    return sum(e.runs for e in kernel.code.entries.values() if e.label in FLOATS or is_mma(e.label))
+
+
+def _is_repaid(old: Sequence[_Site], new: Sequence[_Site], old_work: int, new_work: int) -> bool:
+    """Tell whether each access feeds so much more arithmetic that the cost for each operation fell.
+
+    Larger register tiles do that, and their authors accept a small conflict for it.
+    """
+    if not (old and new and old_work):
+        return False
+    requests, cost = (
+        sum(map(measure, new)) / sum(map(measure, old))
+        for measure in (attrgetter("runs"), attrgetter("load"))
+    )
+    return new_work / old_work >= max(cost, _MUCH_WORSE * requests)
 
 
 def _counterparts(
@@ -102,7 +123,9 @@ def _counterparts(
             yield site, others[math.ceil(rank * len(others) / len(group)) - 1] if others else None
 
 
-def _worse(old: Sequence[_Site], new: Sequence[_Site], sign: int) -> Iterator[Cause]:
+def _worse(
+    old: Sequence[_Site], new: Sequence[_Site], sign: int, is_repaid: bool
+) -> Iterator[Cause]:
     total = sum(site.load for site in new)
     for operation, sites in grouped(new, lambda site: site.access.operation).items():
         earlier = [site for site in old if site.access.operation == operation]
@@ -116,13 +139,15 @@ def _worse(old: Sequence[_Site], new: Sequence[_Site], sign: int) -> Iterator[Ca
         worse = [change for change in changes if change.factor >= _WORSE]
         # A sum of less than nothing means that the cost only moved from one line to another.
         if worse and sum(change.added for change in changes if change.factor) > 0:
-            yield from _costlier(worse, total, sign)
+            yield from _costlier(worse, total, sign, is_repaid)
         known = [sum(bool(site.access.figures) for site in side) for side in (earlier, sites)]
         if lost and known[1] < known[0]:  # else they are new accesses
             yield _now_unknown(lost, total, sign)
 
 
-def _costlier(changes: Sequence[_Change], total: float, sign: int) -> Iterator[Cause]:
+def _costlier(
+    changes: Sequence[_Change], total: float, sign: int, is_repaid: bool
+) -> Iterator[Cause]:
     worst = max(changes, key=lambda change: (change.factor >= _MUCH_WORSE, change.added))
     site, old, was, now = worst
     space, doublings = site.access.space, math.log2(worst.factor)
@@ -134,7 +159,7 @@ def _costlier(changes: Sequence[_Change], total: float, sign: int) -> Iterator[C
     is_slight = worst.factor < (_MUCH_WORSE if old else 4) or (
         space == "global" and now.least < was.most + 2
     )
-    if is_slight or share < _MATTERS:
+    if is_slight or is_repaid or share < _MATTERS:
         weight = 30 if share >= _MATTERS / 4 else 0
     lines = len({change.site.entry.line for change in changes}) - 1
     shown = site if sign > 0 or not old else old

@@ -121,7 +121,7 @@ async function comparePage(params) {
   const chip = chosenChip(points, params.arch);
   const rows = tracks.map((track) => compared(track, a, b, chip)).filter((row) => row.before || row.after).sort(compareOrder);
   const link = ({ track, note, after }) => caseLink(track.case, { runner, arch: chip, at: idOf(note ? mainline.commits[note.place] : after ? b : a) });
-  const where = isTimedElsewhere(points, chip) ? `timed on ${timedOn(points).join(", ")}, with the resources of ${chip}` : chip;
+  const where = architecturesShown(points, chip);
   const results = h("");
   let matching = [];
   const box = filterBox("Search", params.q, (matches) => {

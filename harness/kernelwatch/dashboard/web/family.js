@@ -114,7 +114,7 @@ async function familyPage(params) {
   const isUntimed = chip && points.every((point) => point.value == null);
   return [
     heading(breakable(family.name), h("p.quiet", joined([counted(rows.length, "case"), runner,
-      isElsewhere ? `timed on ${timedOn(points).join(", ")}, with the resources of ${chip}` : chip, isUntimed && "timing was not measured"], " · "))),
+      architecturesShown(points, chip), isUntimed && "timing was not measured"], " · "))),
     unknown("runner", params.runner, [runner], runner),
     unknown("architecture", params.arch, chipsOf(points), chip),
     unknown("axis", params.axis, axes),

@@ -99,6 +99,10 @@ function isTimedElsewhere(points, chip) {
   return timedOn(points).some((arch) => chipOf(arch) !== chip);
 }
 
+function architecturesShown(points, chip) {
+  return isTimedElsewhere(points, chip) ? `timed on ${timedOn(points).join(", ")}, with the resources of ${chip}` : chip;
+}
+
 // A finding that needs a GPU is about what the runner ran, whichever architecture's resources are shown.
 function showsOn(note, chip) {
   return !note.arch || Boolean(note.runner) || chipOf(note.arch) === chip;

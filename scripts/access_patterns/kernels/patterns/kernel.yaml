@@ -6,3 +6,6 @@ axes:
     32: {defines: {WORDS: 1}}
     64: {defines: {WORDS: 2}}
     128: {defines: {WORDS: 4}}
+  addresses:
+    typed: {}
+    generic: {defines: {GENERIC: 1}}

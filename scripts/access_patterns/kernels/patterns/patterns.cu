@@ -22,10 +22,19 @@ __device__ __forceinline__ void touch(float* tile, float const* x, float* y, int
   at = at % kElements * WORDS;
   unsigned const shared = __cvta_generic_to_shared(tile + at);
   float4 a = {}, b = {};
+#ifdef GENERIC
+  // The compiler cannot tell which memory these are in, since that depends on the block's size.
+  float *const near = (blockDim.z == 1 ? tile : y) + at, *const far = (blockDim.z == 1 ? y : tile) + at;
+  asm volatile("ld.volatile" TYPE " " LOADED ", [%4];" : INTO(a) : "l"(near));
+  asm volatile("ld.volatile" TYPE " " LOADED ", [%4];" : INTO(b) : "l"(far));
+  asm volatile("st.volatile" TYPE " [%0], " STORED ";" : : "l"(near), FROM(b));
+  asm volatile("st.volatile" TYPE " [%0], " STORED ";" : : "l"(far), FROM(a));
+#else
   asm volatile("ld.volatile.shared" TYPE " " LOADED ", [%4];" : INTO(a) : "r"(shared));
   asm volatile("ld.volatile.global" TYPE " " LOADED ", [%4];" : INTO(b) : "l"(x + at));
   asm volatile("st.volatile.shared" TYPE " [%0], " STORED ";" : : "r"(shared), FROM(b));
   asm volatile("st.volatile.global" TYPE " [%0], " STORED ";" : : "l"(y + at), FROM(a));
+#endif
   sum += a.x + b.x;
 }
 
