@@ -22,9 +22,9 @@ def started(*modules: str) -> Iterator[None]:
             _waiting[module].append(Child(module, Path("/")))
         yield
     finally:
-        while _waiting:
-            for child in _waiting.popitem()[1]:
-                child.close()
+        for module in modules:
+            while _waiting[module]:
+                _waiting[module].pop().close()
 
 
 def take(module: str) -> Child:

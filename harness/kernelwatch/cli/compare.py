@@ -21,6 +21,7 @@ from kernelwatch.cli.options import (
     words_after_dashes,
 )
 from kernelwatch.gpu.driver import wake_driver
+from kernelwatch.gpu.standby import WORKER
 
 
 def compare(
@@ -54,9 +55,10 @@ def compare(
 
     With `-- COMMAND`, judge what that command does on the GPU, with no set-up.
     """
-    # The driver and the workload's two processes start up while the modules below are imported.
+    # The driver and the child processes start up while the modules below are imported.
     wake_driver()
-    context.with_resource(standby.started(standby.PLAN_PROCESS, standby.PLAN_PROCESS))
+    workers = [WORKER] if Path("/dev/nvidiactl").exists() else []
+    context.with_resource(standby.started(*workers, standby.PLAN_PROCESS))
     from kernelwatch.actions.annotations import annotate
     from kernelwatch.jobs.compare import compare
     from kernelwatch.jobs.compare_variants import compare_variants
@@ -64,6 +66,8 @@ def compare(
     from kernelwatch.report.comparison import comparison_markdown, comparison_text
     from kernelwatch.suite.commands import typed_family
 
+    # A workload runs twice. Starting the second process only now leaves the imports their core.
+    context.with_resource(standby.started(standby.PLAN_PROCESS))
     require_one_format(as_json, as_markdown)
     words = words_after_dashes(context)
     if words and not older and len(words) <= 2 and _are_revisions(words):

@@ -1,6 +1,6 @@
 """Pairs the kernels of two binaries, and explains each one that differs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -58,7 +58,7 @@ def explain(
     )
     pair = Pair(before, after, find_focus(old, new), (old, new))
     causes = [*resources.causes(pair), *instructions.causes(pair), *costly.causes(pair)]
-    causes += [*overlap.causes(pair), *_lane_causes(pair)]
+    causes += [*overlap.causes(pair), *import_lane_rules()(pair)]
     causes = _with_side_effects_behind(causes)
     if is_retuned:
         causes = [_at_most(_TRADED_WEIGHT, c) if c.kind in _TRADED else c for c in causes]
@@ -90,13 +90,16 @@ def _launch(kernel: LaunchedKernel) -> object:
     return kernel.threads, kernel.block, kernel.shared_bytes
 
 
-def _lane_causes(pair: Pair) -> list[Cause]:
-    # These are imported late, since NumPy and networkx are slow to import.
+def import_lane_rules() -> Callable[[Pair], list[Cause]]:
+    """Return the rules that evaluate warps. They need NumPy and networkx, which import slowly."""
     from kernelwatch.explain import accesses, divergence
     from kernelwatch.explain.lanes import evaluated
 
-    old, new = map(evaluated, (pair.before, pair.after), pair.code)
-    return [*accesses.causes(old, new), *divergence.causes(old, new)]
+    def causes(pair: Pair) -> list[Cause]:
+        old, new = map(evaluated, (pair.before, pair.after), pair.code)
+        return [*accesses.causes(old, new), *divergence.causes(old, new)]
+
+    return causes
 
 
 def _with_side_effects_behind(causes: list[Cause]) -> list[Cause]:

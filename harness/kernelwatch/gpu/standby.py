@@ -1,8 +1,8 @@
 """A worker that is started early, so that its imports overlap with other work."""
 
 import weakref
-from pathlib import Path
 
+from kernelwatch.base import standby
 from kernelwatch.base.child import Child
 
 WORKER = "kernelwatch.gpu.worker.main"
@@ -15,7 +15,7 @@ class Standby:
         self._start()
 
     def _start(self) -> None:
-        self._child = Child(WORKER, Path("/"))
+        self._child = standby.take(WORKER)
         self._closing = weakref.finalize(self, self._child.close)
 
     def take(self) -> Child:

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from kernelwatch.backends.skips import skip_if_backfill_fails
 from kernelwatch.base.grouping import grouped
+from kernelwatch.base.threads import thread_pool
 from kernelwatch.builder.case_filter import CaseFilter
 from kernelwatch.builder.checkout import Checkouts
 from kernelwatch.builder.commits import CommitBuilds
 from kernelwatch.builder.compilers import open_compiler, other_compilers
 from kernelwatch.explain.changes import explain_changes
+from kernelwatch.explain.kernels import import_lane_rules
 from kernelwatch.gpu.method import sampling
 from kernelwatch.measure.context import RunnerContext
 from kernelwatch.measure.runner_identity import Identity
@@ -52,11 +54,12 @@ class Measurer:
 
     @contextmanager
     def preparing(self, commit: str) -> Iterator[None]:
-        """Let the GPU worker get ready for the commit's first case while the block runs."""
-        with self.checkouts.tree(commit) as tree, ExitStack() as stack:
-            suite = self.builds.suite(commit) if self.timings else None
+        """Get ready to time the commit's first case, and to explain it, while the block runs."""
+        with self.checkouts.tree(commit) as tree, thread_pool() as pool, ExitStack() as stack:
+            if (suite := self.builds.suite(commit)).families:
+                pool.submit(import_lane_rules)
             # A command would wait for the GPU's lock, which the worker holds.
-            if self.timings and suite and suite.launched and not suite.commands:
+            if self.timings and suite.launched and not suite.commands:
                 stack.enter_context(self.timings.preparing(tree, suite.launched[0]))
             yield
 
