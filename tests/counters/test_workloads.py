@@ -84,14 +84,19 @@ def test_without_permission_the_issue_says_so_in_one_line_and_keeps_its_causes(r
     ]
 
 
-def test_a_worker_that_crashes_under_the_profiler_is_no_crash_of_the_kernel(repo, monkeypatch):
-    monkeypatch.setenv("MADE_UP_COUNTERS", "crash")
+@pytest.mark.parametrize(
+    ("how", "why"), [("crash", "the profiler failed ("), ("nan", "CUPTI gave no value")]
+)
+def test_a_profiler_that_crashes_or_reads_nothing_leaves_the_causes_of_the_code(
+    repo, monkeypatch, how, why
+):
+    monkeypatch.setenv("MADE_UP_COUNTERS", how)
     slower = slowdown(repo)
     assert (slower.verdict, slower.causes[0]) == (
         "slower",
         "the launch changed: grid 1x1x4 -> 1x1x5",
     )
-    assert slower.profile.unavailable.startswith("the profiler failed (")
+    assert slower.profile.unavailable.startswith(why)
 
 
 @pytest.mark.parametrize(("how", "state"), [("granted", "ok"), (None, "warning")])

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from kernelwatch.base.atomic import write_atomically
 from kernelwatch.counters.metrics import HARDWARE, INSTRUCTIONS
-from kernelwatch.counters.problems import UNSEEN
+from kernelwatch.counters.problems import NO_VALUES, UNSEEN
 from kernelwatch.records import Record
 
 Kind = Literal["list", "hardware", "instructions"]
@@ -117,6 +117,8 @@ class Exchange:
 def _reading(wanted: Wanted, reply: dict[str, Any]) -> Reading:
     read = reply.get("thousandths", {})
     values = {ours: read[name] / 1000 for ours, name in HARDWARE.items() if name in read}
+    if "thousandths" in reply and not values:  # they would all read as zero
+        raise ProfilerError(NO_VALUES)
     counts: dict[int, list[int]] = defaultdict(lambda: [0] * len(INSTRUCTIONS))
     for offset, metric, count in reply.get("instructions", ()):
         counts[offset][metric] += count

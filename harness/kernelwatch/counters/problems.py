@@ -2,6 +2,7 @@
 
 NO_PERMISSION = "the driver withholds them from this user"
 UNSEEN = "the launch was in a CUDA graph, or did not recur, as when an autotuner chooses otherwise"
+NO_VALUES = "CUPTI gave no value for any hardware counter"
 HOW_TO_GRANT = (
     "To grant them, put `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in "
     "/etc/modprobe.d/nvidia-counters.conf, rebuild the initramfs and reboot.\n"
@@ -9,6 +10,7 @@ HOW_TO_GRANT = (
 )
 # By a part of the profiler's message. These hold for the machine, so one run meets each only once.
 _OF_THE_MACHINE = {
+    NO_VALUES: f"{NO_VALUES}, as 12.8 does on a CUDA 13 driver",
     "VIRTUALIZED_DEVICE": "this virtual GPU does not offer them",
     "INSUFFICIENT_PRIVILEGES": NO_PERMISSION,
     "HARDWARE_BUSY": "another tool, such as DCGM, is using them",

@@ -1,11 +1,12 @@
 // Stands in for CUPTI's profiler. Its counters are made up: every kernel is bound by its issue rate.
 //
-// $MADE_UP_COUNTERS is "granted", "hang" or "crash". Without it, there is no permission.
+// $MADE_UP_COUNTERS is "granted", "nan", "hang" or "crash". Without it, there is no permission.
 #include <cupti_profiler_target.h>
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
 #include <cupti_sass_metrics.h>
 #include <cupti_target.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -61,8 +62,10 @@ CUptiResult cuptiSassMetricsSetConfig(CUpti_SassMetricsSetConfig_Params* p) {
 }
 
 CUptiResult cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params* p) {
-  for (size_t at = 0; at < p->numMetrics; at++)
+  for (size_t at = 0; at < p->numMetrics; at++) {
     p->pMetricValues[at] = strstr(p->ppMetricNames[at], "pct_of_peak") ? 95 : made_up_last_ns;
+    if (!strcmp(getenv("MADE_UP_COUNTERS"), "nan")) p->pMetricValues[at] = NAN;
+  }
   return CUPTI_SUCCESS;
 }
 
