@@ -20,4 +20,8 @@
 #   most_new: 10   # for one delivery; the other commits share an issue
 
 # Regressions not to file. Each names a `commit`, and may name a `case`, a `metric` and a `reason`.
-# accepted: []
+accepted:
+  - commit: 18fb03d5
+    case: gemm_tf32/*
+    metric: throughput
+    reason: the new order costs four variants 3%, and gains three of the fastest 3% to 8%

@@ -67,6 +67,11 @@ def test_a_known_hazard_is_recorded_and_filed_only_once_it_is_unlisted(repo):
     second = repo.commit("b", family(workload=over_limit))
     repo.kernelwatch("nightly", "--no-asv")
     assert [issue.commit for issue in repo.issues()] == [second]
+    third = repo.commit("c", known)
+    repo.kernelwatch("nightly", "--no-asv")
+    (issue,) = repo.issues()
+    assert f"Not fixed, but listed under `known_hazards` as of `{third}`" in issue.body
+    assert (issue.state, "\nAccepted " in repo.kernelwatch("detect").stdout) == ("closed", True)
 
 
 def test_a_workload_is_run_again_when_a_file_that_it_reads_changes(repo):

@@ -88,8 +88,9 @@ def _write_data(
     source: Source, tracks: Sequence[Track], notes: Mapping[int, Sequence[Note]], folder: Path
 ) -> dict[str, Any]:
     """Write the data files, and return the overview, which is all that the first page loads."""
-    index, changes = CaseIndex(tracks, notes), Changes(source.commits, notes)
-    events = runners.events(source)
+    machines, events = runners.runners(source, tracks), runners.events(source)
+    replaced = {row["id"] for row in machines if row.get("replacedBy")}
+    index, changes = CaseIndex(tracks, notes, replaced), Changes(source.commits, notes)
     for place, commit_notes in notes.items():
         _put(folder, f"commit-{place}", commit_page(commit_notes))
     for number, bundle in enumerate(index.bundles()):
@@ -118,7 +119,7 @@ def _write_data(
         "open": changes.worst_open,
         "improved": changes.recent_gains,
         "unusedAcceptances": [entry.commit for entry in source.unused_acceptances],
-        "runners": runners.runners(source, tracks),
+        "runners": machines,
         "events": events[:_MOST_EVENTS],
         "families": index.families(),
     }

@@ -1,7 +1,8 @@
 """Lists the families and their cases for the overview and the search."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from kernelwatch.base.grouping import grouped
@@ -16,10 +17,18 @@ Row = dict[str, Any]  # one case on one runner
 
 
 class CaseIndex:
-    def __init__(self, tracks: Sequence[Track], notes: Mapping[int, Sequence[Note]]) -> None:
+    def __init__(
+        self,
+        tracks: Sequence[Track],
+        notes: Mapping[int, Sequence[Note]],
+        replaced: Container[object],
+    ) -> None:
+        """`replaced` has the runners whose machines now have another GPU."""
         findings = (n for place in sorted(notes) for n in notes[place] if n.state != "edit")
         self._notes = grouped(findings, lambda note: note.case)
-        self._cases = grouped(sorted(tracks, key=_order), lambda track: track.case)
+        self._cases = grouped(
+            sorted(tracks, key=partial(_order, replaced)), lambda track: track.case
+        )
         self._bundles = _bundled(self._cases)
         self.rows = [
             self._row(track, number)
@@ -97,9 +106,10 @@ def _spread(rows: list[Row], count: int) -> list[Row]:
     return [rows[index * len(rows) // count] for index in range(count)]
 
 
-def _order(track: Track) -> tuple[str, str, bool, int, str]:
-    """Sort a case's tracks so that the first is the timed one with the newest measurement."""
-    return track.family, track.case, track.unit == LEAD_METRIC.unit, -track.last, track.runner
+def _order(replaced: Container[object], track: Track) -> tuple[str, str, bool, bool, int, str]:
+    """Sort a case's tracks so that the first is timed, by a present runner, at the newest commit."""
+    is_untimed, is_replaced = track.unit == LEAD_METRIC.unit, track.runner in replaced
+    return track.family, track.case, is_untimed, is_replaced, -track.last, track.runner
 
 
 def _track_json(track: Track) -> bytes:

@@ -114,6 +114,8 @@ def _state(finding: Finding, status: IssueStatus, harmed: Container[tuple[str, s
     if finding.verdict == "better":
         is_small = not RULES[finding.metric].harm(int(finding.before or 0), int(finding.after or 0))
         return "minor" if is_small or (finding.commit, finding.case) in harmed else "improved"
+    if finding.resolution == "listed as known":
+        return "accepted"
     if finding.regression and finding.resolved_by:
         return "gone" if finding.resolution == "no longer measured" else "fixed"
     if finding.verdict == "suspect" and finding.resolved_by:

@@ -18,7 +18,7 @@ Verdict = Literal[
     "revert",  # worse, but back at code from before a filed regression
     "added", "removed", "renamed", "retuned",  # kernels
 ]  # fmt: skip
-Resolution = Literal["recovered", "no longer measured"]
+Resolution = Literal["recovered", "no longer measured", "listed as known"]
 
 
 class Finding(Record):
@@ -40,7 +40,7 @@ class Finding(Record):
     summary: str
     detail: str = ""
     resolved_by: str | None = None  # the later commit that fixed it or removed the case
-    resolution: Resolution | None = None  # which of the two; a removed kernel counts as the second
+    resolution: Resolution | None = None  # a removed kernel counts as no longer measured
     causes: tuple[str, ...] = ()  # the likeliest first
     mix: tuple[MixRow, ...] = ()
     sass_diff: str = ""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from kernelwatch.base.grouping import grouped
+from kernelwatch.base.grouping import grouped
 from kernelwatch.base.text import counted
 from kernelwatch.records import Finding
 from kernelwatch.report.summary import Rows
@@ -77,9 +78,8 @@ def detection_rows(result: Detection) -> Rows:
         read.append(f"left out: {left_out} off the first-parent line of HEAD")
     standing = _kernel_lines([f for f in result.kernels if f.stands], result.subjects, 4)
     standing += _step_lines(result.steps_in("stands"), result, commits=5, cases=3)
-    fixed = [f for f in result.kernels if f.regression and not f.stands]
-    gone = [finding for finding in fixed if finding.resolution == "no longer measured"]
-    fixed = [finding for finding in fixed if finding.resolution != "no longer measured"]
+    ended = (f for f in result.kernels if f.regression and not f.stands)
+    by_end = grouped(ended, lambda finding: finding.resolution or "recovered")
 
     def lines(findings: Sequence[Finding], state: str) -> list[str]:
         steps = _step_lines(result.steps_in(state), result)
@@ -89,9 +89,9 @@ def detection_rows(result: Detection) -> Rows:
         ("Read", read),
         ("Regressions", standing or ["none stands"]),
         ("Inconclusive", _step_lines(result.steps_in("inconclusive"), result)),
-        ("Accepted", lines(result.accepted, "accepted")),
-        ("Recovered", lines(fixed, "recovered")),
-        ("Superseded", lines(gone, "no longer measured")),
+        ("Accepted", lines([*result.accepted, *by_end.get("listed as known", ())], "accepted")),
+        ("Recovered", lines(by_end.get("recovered", ()), "recovered")),
+        ("Superseded", lines(by_end.get("no longer measured", ()), "no longer measured")),
         ("Improved", _step_lines(result.steps_in("improved"), result)),
         ("Failing", _failure_lines(result)),
     ]

@@ -87,7 +87,7 @@ def run_rows(report: RunReport) -> Rows:
     if not regressions and report.new_commits:
         regressions = ["none in the new commits"]
     rows.append(("Regressions", regressions))
-    for label in dict.fromkeys(["Fixed since", *_LABELS.values(), "Retuned"]):
+    for label in dict.fromkeys(["Fixed since", "Known since", *_LABELS.values(), "Retuned"]):
         rows.append((label, _by_commit(groups.get(label, []), report, _verdict_lines)))
     kernels = [finding for finding in report.findings if finding.metric == "kernels"]
     rows.append(("Kernels", _by_commit(kernels, report, _kernel_lines)))
@@ -171,6 +171,8 @@ def _by_label(findings: Sequence[Finding]) -> dict[str | None, list[Finding]]:
     suspects = {(f.commit, f.case, f.kernel) for f in findings if f.verdict == "suspect"}
 
     def label(f: Finding) -> str | None:
+        if f.resolution == "listed as known":
+            return "Known since"
         if f.regression:
             return "Regressions" if f.stands else "Fixed since"
         if f.verdict == "better" and (f.commit, f.case, f.kernel) in suspects:

@@ -172,6 +172,8 @@ def _end_of(issue: Issue, findings: list[Finding], evidence: Evidence) -> End:
         fix = f"`{last}`: {code(evidence.commits[last].subject)}"
         if all(_is_removed(finding, evidence) for finding in tracked):
             return End("removed", f"Removed, not fixed: it is no longer watched as of {fix}", last)
+        if all(finding.resolution == "listed as known" for finding in tracked):
+            return End("removed", f"Not fixed, but listed under `known_hazards` as of {fix}", last)
         return End("recovered", f"Recovered as of {fix}", last)
     verdicts = {finding.verdict for finding in findings}
     if "revert" in verdicts:

@@ -68,7 +68,7 @@ def fixed_at(kernel: Kernel, is_fixed: Callable[[Kernel], bool], later: Steps) -
 def with_resolutions(
     findings: Sequence[Finding], snapshots: Mapping[str, Sequence[Snapshot]]
 ) -> list[Finding]:
-    """Tell the findings that were fixed from those whose kernel or case is merely gone.
+    """Tell the findings that were fixed from those that are merely gone, or now known hazards.
 
     `findings` are oldest first.
     """
@@ -77,6 +77,8 @@ def with_resolutions(
 
     def resolved(finding: Finding, commit: str) -> Finding:
         owners = [s for s in stored.get(commit, ()) if s.shard.owns(family_of(finding.case))]
+        if any(_lists_as_known(snapshot, finding) for snapshot in owners):
+            return finding.changed(resolution="listed as known")
         is_gone = bool(owners) and not any(_has_build(s, finding) for s in owners)
         if finding.metric not in ("throughput", "status"):  # those are the whole case's
             is_gone |= _is_removed(finding, moves.get(_build_of(finding), ()))
@@ -94,6 +96,13 @@ def _has_build(snapshot: Snapshot, finding: Finding) -> bool:
     if not (build := snapshot.outline.cases.get(case)):  # a broken manifest's "case" is its family
         return case in snapshot.families or family_of(case) in snapshot.broken_families
     return not (chip and build.targets) or any(chip_of(t.arch) == chip for t in build.targets)
+
+
+def _lists_as_known(snapshot: Snapshot, finding: Finding) -> bool:
+    build = snapshot.outline.cases.get(finding.case)
+    targets = (t for t in (build.targets if build else ()) if t.arch == finding.arch)
+    hazards = (hazard for target in targets for k in target.kernels for hazard in k.hazards)
+    return any(hazard.known and hazard.code == finding.hazard_code for hazard in hazards)
 
 
 def _is_removed(finding: Finding, moves: Sequence[Finding]) -> bool:

@@ -5,7 +5,9 @@ const MOST_BREAKDOWNS = 3;
 
 function commitStories(notes, stories, commit) {
   const regressions = notes.filter((note) => REGRESSIONS.includes(note.state));
-  const groups = byFirstCause(regressions.some((note) => note.story != null) ? regressions : notes, stories);
+  const speedUps = notes.filter((note) => note.verdict === "faster");
+  const shown = regressions.some((note) => note.story != null) ? [regressions, speedUps] : [notes];
+  const groups = shown.flatMap((some) => byFirstCause(some, stories));
   return groups.map(([note, ...alike], index) => h("details.card", { open: index < STORIES_OPEN },
     h("summary", statePill(note.state), " ", h("b", summarySentence(note) || "The machine code differs"),
       h("span.quiet", ` on ${whereOf(note)}`)),

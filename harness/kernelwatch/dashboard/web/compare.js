@@ -32,9 +32,12 @@ function compared(track, a, b, chip) {
   return { track, before, after, relation, moved, isTimedCodeSame, notes, skipped, note: notes[0] };
 }
 
-// Returns "slower" or "faster" for a change of speed that shows in the rounded figure. The same code is neither.
-function speedWord({ track, moved, isTimedCodeSame }) {
+// Returns "slower" or "faster" for a change of speed that shows in the rounded figure. The same code is neither,
+// and nor is a change that every rematch found to be of the same speed.
+function speedWord({ track, moved, isTimedCodeSame, notes }) {
   const name = measureName(track);
+  const rematched = notes.filter((note) => note.metric === "throughput");
+  if (rematched.length && rematched.every((note) => note.state === "same")) return "";
   if (isTimedCodeSame || Math.abs(moved) < 0.0005 || !["Throughput", "Time"].includes(name)) return "";
   return moved > 0 === (name === "Time") ? "slower" : "faster";
 }

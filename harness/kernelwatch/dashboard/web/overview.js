@@ -17,7 +17,7 @@ function entryCard(entry) {
       h("p", caseLink(lead.case, placeOf(lead, commit)),
         entry.count > 1 && h("span.quiet", ` and ${counted(entry.count - 1, "more case")}`)),
       h("p", summarySentence(lead), whereOf(lead) && h("span.quiet", ` on ${whereOf(lead)}`)),
-      lead.ends && h("p.ends-regression", h("b", "Ends a regression: "), arrows(lead.ends)),
+      lead.ends && h("p.ends-regression", h("b", "Ends a regression: "), breakable(arrows(lead.ends))),
       entry.cause && h("p.cause", h("b", "Why: "), prose(entry.cause)),
       h("p.quiet.meta", joined([
         [uncertain, commitLink(commit)],
@@ -49,8 +49,10 @@ function runnerItem(runner) {
 
 function familyCard(family) {
   const page = address("family", { name: family.name });
+  const runners = site().runners.length > 1 ? distinct(family.rows.map((row) => row.runner)) : [];
   const rows = family.rows.map((row) => h("li",
-    h("span", caseLink(row.case, { runner: row.runner }, withinFamily(row.case, family.name)), " ", rowPill(row)),
+    h("span", caseLink(row.case, { runner: row.runner }, withinFamily(row.case, family.name)), " ",
+      runners.length > 1 && h("span.quiet", `on ${row.runner} `), rowPill(row)),
     sparkline(row.trend, row.unit),
     h("span.number", latestOf(row))));
   return h("article.card.family",
@@ -58,7 +60,7 @@ function familyCard(family) {
       h("h3", h("a", { href: page }, breakable(family.name))),
       family.broken && pill("✕", capital(family.broken.summary), "bad"),
       !family.broken && family.open > 0 && pill("▼", `${family.open} regressed`, "bad"),
-      family.cases > 0 && h("span.quiet", counted(family.cases, "case"))),
+      family.cases > 0 && h("span.quiet", counted(family.cases, "case"), runners.length === 1 && ` · ${runners[0]}`)),
     h("ul", rows),
     family.cases > rows.length && h("a.rest", { href: address("cases", { family: family.name }) }, `All ${family.cases} cases`));
 }

@@ -41,7 +41,7 @@ function bySeverity(notes) {
 
 // A long name may break after its separators.
 function breakable(name) {
-  return name.split(/(?<=[/,(]|::|\.(?=[a-z]))|(?=\[)/i).flatMap((part) => [part, h("wbr")]);
+  return name.split(/(?<=[/,<]|::|\.(?=[a-z]))|(?=[[(])/i).flatMap((part) => [part, h("wbr")]);
 }
 
 function withinFamily(name, family) {
@@ -162,7 +162,7 @@ function eventItem(event) {
   return h("li",
     h("p", pill("◆", "Runner event", "warn"), " ", h("b", event.runner), " ", h("span.quiet", when(event.when))),
     h("p", arrows(event.what)),
-    event.effects.map((effect) => h("p.quiet", arrows(effect))));
+    event.effects.map((effect) => h("p.quiet", breakable(arrows(effect)))));
 }
 
 // With a `chip`, a failure to build for another architecture is left out.

@@ -18,7 +18,7 @@ function mixTable(mix) {
 function countersFigure([title, head, rows]) {
   const columns = head.map((name, at) => ({
     head: capital(name), kind: at >= head.length - 2 ? "number" : at === 0 && "lead",
-    cell: (row) => (name === "line" ? h("code", row[at]) : row[at]),
+    cell: (row) => (name === "line" ? h("code.name", breakable(row[at])) : row[at]),
   }));
   return h("figure.mix.counters", h("figcaption", title), table(title, columns, rows));
 }
@@ -55,7 +55,7 @@ function remarks(note) {
     note.range && last - first > 1 && h("p.quiet", "The step lies after ", link(first), " and no later than ", link(last), "."),
     !note.range && !creep && note.base < note.place - 1
       && h("p.quiet", "Compared with ", link(note.base), ": the cause is this commit or one between."),
-    note.ended != null && h("p.quiet", { gone: "Removed, and not fixed, by ", cleared: "Cleared by " }[note.state] ?? "Ended by ", link(note.ended), "."),
+    note.ended != null && h("p.quiet", { gone: "Removed, and not fixed, by ", cleared: "Cleared by ", accepted: "Listed as a known hazard by " }[note.state] ?? "Ended by ", link(note.ended), "."),
     note.undoes != null && h("p.quiet", "It ends the regression of ", link(note.undoes), `, which was: ${arrows(note.ends)}.`),
     note.accepted && h("p.quiet", `Accepted: ${note.accepted}.`),
   ];
