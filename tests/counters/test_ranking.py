@@ -143,3 +143,13 @@ def test_a_chip_that_lacks_some_metrics_or_lines_still_gets_a_report(seed):
         kernel = match.counters.kernel
         match = with_kernel(match, before=thinned(kernel.before), after=thinned(kernel.after))
         assert ranked(row, match).causes
+
+
+def test_a_partial_wave_that_both_sides_have_is_not_blamed():
+    rows = (row for row in SLOWER.values() if "partial last wave" in ranked(row).causes[0])
+    match = Match.model_validate(next(rows)["match"])
+    before, after = match.counters.kernel.before, match.counters.kernel.after
+    same = {"values": before.values | {"blocks": after.values["blocks"]}}
+    before = before.model_copy(update=same | {"blocks_per_sm": after.blocks_per_sm})
+    (idle,) = (c for c in diagnose(with_kernel(match, before=before)).causes if c.kind == "waves")
+    assert idle.text.endswith("some SMs finish much later than the others")

@@ -1,10 +1,8 @@
 """The site of this repository's own results, which were measured on an H200 and an H100."""
 
-import subprocess
-
 import pytest
 
-from support.repo import ROOT, command, isolate_git
+from support.repo import ROOT, command
 
 pytestmark = pytest.mark.xdist_group("browser")
 PADDED, REORDERED, HAZARD = "3799601d", "18fb03d5", "fe383f9f"
@@ -12,13 +10,12 @@ PADDED, REORDERED, HAZARD = "3799601d", "18fb03d5", "fe383f9f"
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    clone = tmp_path_factory.mktemp("clone")
+    """It is built outside any repository, so that it needs none of this one's commits."""
+    folder = tmp_path_factory.mktemp("real")
     with pytest.MonkeyPatch.context() as patch:
-        isolate_git(patch)
-        patch.setenv("KERNELWATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
-        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
-        command(clone, "publish", "--no-asv")
-    return clone / ".kernelwatch/site"
+        patch.setenv("KERNELWATCH_CACHE", str(folder / "cache"))
+        command(folder, "publish", "--no-asv", "--results", str(ROOT / "results"), "--out", "site")
+    return folder / "site"
 
 
 def test_the_overview_explains_a_step_and_shows_the_runner_that_replaced_the_other(site, read):
@@ -45,4 +42,5 @@ def test_a_commit_that_gains_and_loses_has_a_cause_for_both(site, read):
 def test_a_hazard_that_was_listed_as_known_is_accepted_and_not_fixed(site, read):
     reader = read(site).open("#/commit", id=HAZARD)
     assert "Listed as a known hazard by bf253af4." in reader.text("main")
+    assert "No explanation" not in reader.text("main")  # its cases are new, so there can be none
     assert "Fix" not in " ".join(reader.open("#/changes").texts(".entry .pill"))

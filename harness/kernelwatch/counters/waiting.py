@@ -70,6 +70,9 @@ def _why_idle(s: Slowdown) -> str:
     blocks, sms, waves = round(s.slow["blocks"]), s.slow.multiprocessors, _waves(s.slow)
     verb = "left" if s.is_speed_up else "leave"
     per_sm = ratio(blocks, sms)
+    if waves < _FEW_WAVES and waves == _waves(s.fast):  # a partial wave on both sides is no cause
+        finish = "finished" if s.is_speed_up else "finish"
+        return f"with the same grid and occupancy, some SMs {finish} much later than the others"
     if 1 < waves < _FEW_WAVES and waves / math.ceil(waves) < _FEWER:
         return f"{blocks:,} blocks are {waves:.2f} waves, and {verb} the last one partial"
     if 0 < per_sm < _FEW_WAVES and per_sm / math.ceil(per_sm) < _FEWER:

@@ -40,7 +40,9 @@ async function missingExplanation(notes, commit) {
   const note = notes.find((each) => each.arch && each.undoes == null && !["status", "kernels"].includes(each.metric) && each.state !== "new-level");
   if (!note || notes.some((each) => each.story != null)) return null;
   const [track] = await tracksOfNotes([note]);
-  const base = note.base ?? (track && pointAt(track, commit.place - 1)?.place);
+  const earlier = track && pointAt(track, commit.place - 1);
+  if (track && !earlier) return null; // a new case has nothing to be compared with
+  const base = note.base ?? earlier?.place;
   return base != null && howToExplain(note.case, mainline.commits[base], commit, track && pointAt(track, commit.place).build.isCommand);
 }
 
@@ -72,7 +74,7 @@ async function commitPage(params) {
       { head: "Case", kind: "lead", cell: (note) => caseLink(note.case, placeOf(note, commit)) },
       { head: "Verdict", cell: (note) => statePill(note.state) },
       { head: "On", kind: "where", cell: (note) => [note.arch && h("p", note.arch), note.runner && h("p.quiet", note.runner)] },
-      { head: "Change", kind: "prose", cell: (note) => [h("p", summarySentence(note)), remarks(note)] },
+      { head: "Change", kind: "prose", cell: (note) => [h("p", breakable(summarySentence(note))), remarks(note)] },
     ], findings)),
     edited.length > 0 && section("Other code changes", null, table("Other code changes", [
       { head: "Case", kind: "lead", cell: ([name, [note]]) => caseLink(name, placeOf(note, commit)) },

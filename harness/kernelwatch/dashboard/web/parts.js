@@ -41,7 +41,7 @@ function bySeverity(notes) {
 
 // A long name may break after its separators.
 function breakable(name) {
-  return name.split(/(?<=[/,<]|::|\.(?=[a-z]))|(?=[[(])/i).flatMap((part) => [part, h("wbr")]);
+  return name.split(/(?<=[/,<]|::|\.(?=[a-z])(?!\w+:\d))|(?=[[(])/i).flatMap((part) => [part, h("wbr")]);
 }
 
 function withinFamily(name, family) {
