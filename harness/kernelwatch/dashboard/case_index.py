@@ -107,7 +107,7 @@ def _spread(rows: list[Row], count: int) -> list[Row]:
 
 
 def _order(replaced: Container[object], track: Track) -> tuple[str, str, bool, bool, int, str]:
-    """Sort a case's tracks so that the first is timed, by a present runner, at the newest commit."""
+    """Put first the track that is timed, by a present runner, and at the newest commit."""
     is_untimed, is_replaced = track.unit == LEAD_METRIC.unit, track.runner in replaced
     return track.family, track.case, is_untimed, is_replaced, -track.last, track.runner
 

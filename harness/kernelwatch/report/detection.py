@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from kernelwatch.base.grouping import grouped
-from kernelwatch.base.grouping import grouped
 from kernelwatch.base.text import counted
 from kernelwatch.records import Finding
 from kernelwatch.report.summary import Rows
