@@ -27,7 +27,7 @@ function facts(point, track, chip) {
   const ran = point.ranAt != null ? commitLink(mainline.commits[point.ranAt]) : "another commit";
   return h("dl.facts",
     point.value != null && fact(measureName(track), quantity(point.value, point.unit),
-      joined([point.timedOn && `on ${point.timedOn}`, figure(point.low) !== figure(point.high) && `quartiles ${figure(point.low)} to ${figure(point.high)}`], ", ")),
+      joined([point.timedOn && `on ${point.timedOn}`, point.low < point.high && figure(point.low) !== figure(point.high) && `quartiles ${figure(point.low)} to ${figure(point.high)}`], ", ")),
     point.seconds && fact("Time", quantity(point.seconds, "seconds"),
       [point.fresh ? "timed at this commit" : ["shared with ", ran], point.disturbed && ", disturbed"]),
     point.share && fact("Of baseline", percent(point.share), point.build.baseline),
