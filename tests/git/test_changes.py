@@ -9,6 +9,7 @@ from kernelwatch.git import Repository
         (["src/a b.cu"], True),
         (["src"], True),
         (["src/"], True),
+        (["other/../src"], True),
         (["."], True),
         ([], True),
         (["src/a"], False),

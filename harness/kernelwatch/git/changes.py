@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
+from posixpath import normpath
 
 _LINK, _SUBMODULE = "120000", "160000"  # git's modes
 
@@ -21,7 +22,7 @@ class Changes:
         Any path may lead through a symbolic link, so a change to a link counts for all paths.
         An edit of a file with a suffix in `but_for_edits_of` counts only if `paths` names the file.
         """
-        wanted = set(map(PurePosixPath, paths)) or {PurePosixPath()}
+        wanted = {PurePosixPath(normpath(path)) for path in paths} or {PurePosixPath()}
         for name, row in self._rows.items():
             path = PurePosixPath(name)
             if row[-1] == "M" and path.suffix[1:] in but_for_edits_of and path not in wanted:

@@ -62,10 +62,7 @@ def with_measured(ranked: Sequence[Cause], profile: Profile, faster: bool) -> li
             measured.append(cause)
     if not first and not (measured and measured[0].weight >= LEADS):
         text = f"no counter accounts for the {'speed-up' if faster else 'slowdown'}"
-        first = [Cause(kind="none", text=text)]
-        first += [
-            cause for cause in ranked if cause.kind == "little"
-        ]  # how little the code changed
+        first = [Cause(kind="none", text=text), *(c for c in ranked if c.kind == "little")]
     return [*first, *measured, *static]
 
 
