@@ -55,7 +55,7 @@ function arrows(text) {
 
 // Causes quote source lines in `backticks`, where -> is C++ and must stay as it is.
 function prose(text) {
-  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : arrows(part)));
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : breakable(arrows(part))));
 }
 
 function capital(text) {

@@ -30,7 +30,7 @@ function kernelPills({ then, now }, notes, hasEarlier) {
     ...distinct(worse.map((note) => note.metric)).map((metric) => pill("▼", capital(metric), "bad")),
     own.some((note) => note.state === "suspect") && statePill("suspect"),
     then.kernel?.code && now.kernel?.code && then.kernel.code !== now.kernel.code && pill("", "Code changed", "plain"),
-    then.name !== now.name && pill("→", "Renamed", "plain"),
+    then.name !== now.name && (own.some((note) => note.state === "retuned") ? statePill("retuned") : pill("→", "Renamed", "plain")),
   ];
 }
 

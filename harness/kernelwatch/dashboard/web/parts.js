@@ -39,9 +39,9 @@ function bySeverity(notes) {
   return [...notes].sort((a, b) => order.indexOf(a.state) - order.indexOf(b.state));
 }
 
-// A long name may break after its separators.
+// A long name may break at its separators, but not within GB/s, 16,384 or gemm.cu:43.
 function breakable(name) {
-  return name.split(/(?<=[/,<]|::|\.(?=[a-z])(?!\w+:\d))|(?=[[(])/i).flatMap((part) => [part, h("wbr")]);
+  return name.split(/(?<=\/(?!s\b|SM)|,(?!\d)|<|::|\.(?=[a-z])(?!\w+:\d))|(?=[[(])/i).flatMap((part) => [part, h("wbr")]);
 }
 
 function withinFamily(name, family) {
