@@ -21,9 +21,8 @@ def site(tmp_path_factory):
 def test_the_overview_explains_a_step_and_shows_the_runner_that_replaced_the_other(site, read):
     reader = read(site).open()
     assert "gemm.cu:43 no longer have 4-way bank conflicts" in reader.texts(".small .cause")[-1]
-    assert [title.rpartition(" · ")[2] for title in reader.texts(".family .title")] == [
-        "lab-h200"
-    ] * 4
+    runners = [title.rpartition(" · ")[2] for title in reader.texts(".family .title")]
+    assert runners == ["lab-h200"] * 4
     counters, lines = reader.open("#/commit", id=PADDED).texts(".counters")
     assert "wavefronts a shared request 4 1.8" in counters and "gemm.cu:43" in lines
 

@@ -57,8 +57,10 @@ def compare(
     """
     # The driver and the child processes start up while the modules below are imported.
     wake_driver()
+    words = words_after_dashes(context)
+    planners = [] if words else [standby.PLAN_PROCESS]  # a command has no workload
     workers = [WORKER] if Path("/dev/nvidiactl").exists() else []
-    context.with_resource(standby.started(*workers, standby.PLAN_PROCESS))
+    context.with_resource(standby.started(*workers, *planners))
     from kernelwatch.actions.annotations import annotate
     from kernelwatch.jobs.compare import compare
     from kernelwatch.jobs.compare_variants import compare_variants
@@ -67,9 +69,8 @@ def compare(
     from kernelwatch.suite.commands import typed_family
 
     # A workload runs twice. Starting the second process only now leaves the imports their core.
-    context.with_resource(standby.started(standby.PLAN_PROCESS))
+    context.with_resource(standby.started(*planners))
     require_one_format(as_json, as_markdown)
-    words = words_after_dashes(context)
     if words and not older and len(words) <= 2 and _are_revisions(words):
         older, newer, words = words[0], next(iter(words[1:]), None), None  # `--` only ended options
     if words is None:

@@ -28,12 +28,12 @@ MULTIPROCESSORS = {
 }
 
 
-@cache
 def chip_of(arch: str) -> str:
     """Return the architecture without its suffix, so that sm_90a gives sm_90."""
     return arch.rstrip("af")
 
 
+@cache
 def number(arch: str) -> int:
     """Return 90 for both sm_90 and sm_90a."""
     return int(chip_of(arch).removeprefix("sm_"))

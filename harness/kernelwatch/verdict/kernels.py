@@ -77,7 +77,7 @@ def with_resolutions(
 
     def resolved(finding: Finding, commit: str) -> Finding:
         owners = [s for s in stored.get(commit, ()) if s.shard.owns(family_of(finding.case))]
-        if any(_lists_as_known(snapshot, finding) for snapshot in owners):
+        if finding.hazard_code and any(_lists_as_known(s, finding) for s in owners):
             return finding.changed(resolution="listed as known")
         is_gone = bool(owners) and not any(_has_build(s, finding) for s in owners)
         if finding.metric not in ("throughput", "status"):  # those are the whole case's

@@ -16,12 +16,10 @@ extern "C" __global__ void k(float* out, int is_shared) {
 @pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_90", "sm_120"])
 def test_a_generic_load_is_costed_in_the_memory_that_its_address_is_in(compiler, tmp_path, arch):
     compiled = Compiled(compiler, tmp_path, SOURCE, arch)
+    code = compiled.functions["k"]
 
     def load(*arguments):
-        code, accesses = (
-            compiled.functions["k"],
-            compiled.answers("k", arguments=arguments).accesses,
-        )
+        accesses = compiled.answers("k", arguments=arguments).accesses
         (access,) = (each for each in accesses if code[each.at].name == "LD")
         return access.space, access.figures and access.figures.most
 
