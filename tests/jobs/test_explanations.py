@@ -74,6 +74,18 @@ def test_a_known_hazard_is_recorded_and_filed_only_once_it_is_unlisted(repo):
     assert (issue.state, "\nAccepted " in repo.kernelwatch("detect").stdout) == ("closed", True)
 
 
+def test_listing_a_hazard_as_known_is_no_partial_recovery(repo):
+    over_limit = WORKLOAD.replace("block=256,", "block=256, dynamic_smem=300_000,")
+    repo.commit("a", family() | family("other"))
+    repo.commit("b", family(workload=over_limit) | family("other", sums=64))
+    repo.kernelwatch("nightly", "--no-asv")
+    known = family(manifest="known_hazards: shared-memory-over-limit", workload=over_limit)
+    repo.commit("c", known)
+    repo.kernelwatch("nightly", "--no-asv")
+    (issue,) = repo.issues()
+    assert (issue.state, "Partly recovered" in issue.body) == ("open", False)
+
+
 def test_a_workload_is_run_again_when_a_file_that_it_reads_changes(repo):
     reading = WORKLOAD.replace("block=256", "block=int(open('block.txt').read())")
     repo.commit("a", family(workload=reading) | family("other") | {"block.txt": "256"})

@@ -249,7 +249,9 @@ def _effects(issue: Issue, evidence: Evidence) -> Iterator[tuple[str, EffectKind
     findings, keys = evidence.findings.of(issue), set(issue.findings)
     if not (unfixed := evidence.unfixed(issue, findings)):
         return
-    yield from ((f.resolved_by, "better", f) for f in findings if f.resolved_by and f.key in keys)
+    for f in findings:
+        if f.resolved_by and f.key in keys and f.resolution != "listed as known":
+            yield f.resolved_by, "better", f
     for regression in (f for f in unfixed if f.metric not in ("status", "hazard")):
         later = [
             finding
