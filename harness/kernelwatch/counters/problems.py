@@ -10,7 +10,7 @@ HOW_TO_GRANT = (
 )
 # By a part of the profiler's message. These hold for the machine, so one run meets each only once.
 _OF_THE_MACHINE = {
-    NO_VALUES: f"{NO_VALUES}, as 12.8 does on a CUDA 13 driver",
+    NO_VALUES: NO_VALUES,
     "VIRTUALIZED_DEVICE": "this virtual GPU does not offer them",
     "INSUFFICIENT_PRIVILEGES": NO_PERMISSION,
     "HARDWARE_BUSY": "another tool, such as DCGM, is using them",

@@ -197,11 +197,23 @@ static void subscribe(void) {
   }
 }
 
+// CUPTI opens these by name alone, and would take another release's from the search path.
+static void load_cuptis_own_libraries(void) {
+  static const char* const NAMES[] = {"libnvperf_host.so", "libnvperf_target.so"};
+  char folder[LONGEST_PATH], path[2 * LONGEST_PATH];
+  if (dlinfo(cupti, RTLD_DI_ORIGIN, folder)) return;
+  for (size_t at = 0; at < sizeof NAMES / sizeof *NAMES; at++) {
+    snprintf(path, sizeof path, "%s/%s", folder, NAMES[at]);
+    dlopen(path, RTLD_LAZY);
+  }
+}
+
 // The driver calls this in cuInit. After an error, the program runs on as it would without us.
 EXPORT int InitializeInjection(void) {
   if (cupti || !getenv("KERNELWATCH_COUNTERS")) return 1;
   driver = (cupti = open_cupti()) ? dlopen("libcuda.so.1", RTLD_LAZY) : NULL;
-  driver ? subscribe() : fail("dlopen", dlerror());
+  if (driver) load_cuptis_own_libraries(), subscribe();
+  else fail("dlopen", dlerror());
   if (has_failed) begin_reply(), end_reply();
   return 1;
 }
