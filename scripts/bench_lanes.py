@@ -14,7 +14,7 @@ from statistics import median
 
 from tabulate import tabulate
 
-from bench_compare import EDITS, compare_after_edit
+from bench_compare import EDITS, Edit, compare_after_edit
 from kernelwatch.explain.kernels import explain
 from kernelwatch.jobs.inspect_file import Options, kernels_in
 from kernelwatch.onboarding.templates import copy_template
@@ -35,9 +35,9 @@ STEP = """  tile[(lane * {odd} ^ {step}) & 1023] = x[lane + {step} * n];
 """
 
 
-def cpu_of_compare(clone: Path, family: str | None, options: Sequence[str]) -> float:
+def cpu_of_compare(clone: Path, edit: Edit, options: Sequence[str]) -> float:
     before = os.times()
-    compare_after_edit(clone, family, options)
+    compare_after_edit(clone, edit, options)
     after = os.times()
     return sum(after[2:4]) - sum(before[2:4])
 
