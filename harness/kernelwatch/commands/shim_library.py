@@ -17,8 +17,8 @@ from kernelwatch.toolchain.locate import INSTALL_HINT, find_installation, prefix
 
 _SOURCES = Path(__file__).with_name("shim")
 _LIBRARY = "libkernelwatch.so"  # watch.c knows this name
-_SHARED = ("lines.c", "loader.c", "ranges.c", "table.c")
-_WATCHER = ("link.c", "sums.c", "watch.c")
+_SHARED = ("lines.c", "ranges.c", "table.c")
+_WATCHER = ("link.c", "loader.c", "sums.c", "watch.c")
 _PROFILER = ("hardware.c", "instructions.c", "profile.c")
 _OPTIONS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden")
 NEWEST_CUDA = 13

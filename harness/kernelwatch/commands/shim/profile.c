@@ -197,6 +197,12 @@ static void subscribe(void) {
   }
 }
 
+// The program's CUPTI serves only if it is of our major release: 12 reads nothing on a CUDA 13 driver.
+static void* open_newest_cupti(void) {
+  const char* path = getenv("KERNELWATCH_CUPTI") ?: "libcupti.so";
+  return dlopen(basename(path), RTLD_LAZY | RTLD_NOLOAD) ?: dlopen(path, RTLD_LAZY);
+}
+
 // CUPTI opens these by name alone, and would take another release's from the search path.
 static void load_cuptis_own_libraries(void) {
   static const char* const NAMES[] = {"libnvperf_host.so", "libnvperf_target.so"};
@@ -211,7 +217,7 @@ static void load_cuptis_own_libraries(void) {
 // The driver calls this in cuInit. After an error, the program runs on as it would without us.
 EXPORT int InitializeInjection(void) {
   if (cupti || !getenv("KERNELWATCH_COUNTERS")) return 1;
-  driver = (cupti = open_cupti()) ? dlopen("libcuda.so.1", RTLD_LAZY) : NULL;
+  driver = (cupti = open_newest_cupti()) ? dlopen("libcuda.so.1", RTLD_LAZY) : NULL;
   if (driver) load_cuptis_own_libraries(), subscribe();
   else fail("dlopen", dlerror());
   if (has_failed) begin_reply(), end_reply();
