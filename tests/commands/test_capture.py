@@ -1,9 +1,12 @@
 """The first run of a command, through the real shim. The GPU's times are made up."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from kernelwatch.commands.capture import capture
 from kernelwatch.commands.launches import total_ns
+from kernelwatch.commands.process import CommandRun
 from kernelwatch.commands.rematch import rematch
 from kernelwatch.commands.shim_library import build_shim
 from kernelwatch.commands.workspace import Workspace, Workspaces
@@ -76,6 +79,23 @@ def test_a_warm_up_is_left_out_and_a_test_that_works_once_gets_a_process_for_eac
         ("live", 100_000),
         ("rerun", 200_000),
     ]
+
+
+@pytest.mark.parametrize(("first_pass", "repeats"), [(1, 1), (30, 1), (70, 3), (1000, 5)])
+def test_a_further_call_is_made_only_if_it_ends_within_its_share(
+    workspace, monkeypatch, first_pass, repeats
+):
+    durations, call = [], CommandRun.call
+
+    def timed(run, name):
+        durations.append(1 if durations else first_pass)
+        return call(run, name)
+
+    clock = SimpleNamespace(monotonic=lambda: sum(durations))
+    monkeypatch.setattr("kernelwatch.commands.capture.time", clock)
+    monkeypatch.setattr(CommandRun, "call", timed)
+    (case,) = cases(workspace({"test_ops.py": TESTS}, "python -m pytest -k warms_up")).values()
+    assert len(case.samples_ns) == repeats
 
 
 def test_an_autotuners_trials_are_left_out_and_remembered_as_its_candidates(workspace):

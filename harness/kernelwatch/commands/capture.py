@@ -18,7 +18,7 @@ from kernelwatch.records import Failure
 from kernelwatch.records.command_cases import Mode
 
 _MOST_SAMPLES = 5
-_REPEATS_SHARE = 0.05  # of the first pass's time, for calls beyond the second of each test
+_REPEATS_SHARE = 0.05  # of the first pass's time. Only a test's second call may exceed it.
 _LONGEST_MESSAGE = 2000
 _LAUNCHES_NOTHING = (
     "the command ran, but launched no kernel, copy or memset. Check that it uses the GPU when run "
@@ -172,11 +172,15 @@ class _Tests:
 
     def _repeat(self, run: CommandRun, name: str, seconds: float, is_warm: bool) -> None:
         """Replace the first call's launches, which include any warm-up, by those of later calls."""
-        first, deadline = self.observed[name], time.monotonic() + seconds
+        first, began = self.observed[name], time.monotonic()
         samples: list[Sample] = []
+
+        def another_call_fits() -> bool:
+            return (time.monotonic() - began) * (1 + 1 / len(samples)) <= seconds
+
         try:
             while len(samples) < 2 - is_warm or (
-                len(samples) < _MOST_SAMPLES and time.monotonic() < deadline
+                len(samples) < _MOST_SAMPLES and another_call_fits()
             ):
                 if not (sample := self._call(run, name).launches):
                     return
