@@ -17,9 +17,9 @@ from kernelwatch.verdict.speed import is_limited_by_clock, match_verdict
 ROUNDS = 12
 
 
-def kernel(name, microseconds, code=None, count=1, grid=64, library=None, **more):
+def kernel(name, microseconds, code=None, count=1, grid=64, library=None, shared=0, **more):
     routine = Routine(name, code or name, library=library)
-    shape = Shape(routine.code, (grid, 1, 1), (256, 1, 1), 0, 0)
+    shape = Shape(routine.code, (grid, 1, 1), (256, 1, 1), shared, 0)
     return Launches(routine, shape, count, 1000 * microseconds * count, **more)
 
 
@@ -89,6 +89,14 @@ def test_a_change_that_the_unchanged_kernels_share_is_not_the_commits():
 def test_the_same_code_can_be_slower_by_how_it_is_launched(after, cause):
     differences = played([REFERENCE, ROPE], [REFERENCE, *after])
     assert (verdict(differences), causes(differences)) == ("slower", [cause])
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [("rope", ["the launch of rope changed: dynamic shared bytes 0 -> 128"]), ("edited", [])],
+)
+def test_shared_memory_is_a_change_of_launch_only_for_the_same_code(code, expected):
+    assert causes(played([ROPE], [kernel("rope", 250, code=code, shared=128)])) == expected
 
 
 @pytest.mark.parametrize(

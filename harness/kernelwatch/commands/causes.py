@@ -197,9 +197,11 @@ def _relaunched(kernel: _Kernel) -> Iterator[tuple[str, str]]:
         often = _OFTEN.get(after / before) or ("more often" if after > before else "less often")
         yield f"{name} is launched {often}: {before:.4g} -> {after:.4g} times ({times})", "launches"
     shapes = old[0].shape._asdict(), new[0].shape._asdict()
+    # A compiler such as Triton's sets new code's shared memory, and the code's own causes cover it.
+    fields = ("grid", "block", *(["dynamic_shared_bytes"] if is_same_code else []), "bytes")
     changed = [
         f"{field.replace('_', ' ')} {_size(shapes[0][field])} -> {_size(shapes[1][field])}"
-        for field in ("grid", "block", "dynamic_shared_bytes", "bytes")
+        for field in fields
         if shapes[0][field] != shapes[1][field]
     ]
     if changed:
