@@ -43,10 +43,12 @@ def find_dependencies(
     in_sites = grouped(filter(None, map(_SITE.fullmatch, outside)), lambda match: match[1])
     for site, matches in in_sites.items():
         for package, file in _packages(Path(site), {match[2] for match in matches}):
-            if _is_the_project(package, tree, other_trees):
+            metadata = package.metadata  # each use parses the file again, README and all
+            name = metadata["Name"]
+            if _is_installed_from(package, tree, other_trees) or _is_declared_in(tree, name):
                 found.foreign += [] if "editable" in file else [f"{site}/{file}"]
-            elif package.name != "kernelwatch":
-                found.versions[package.name] = package.version
+            elif name != "kernelwatch":
+                found.versions[name] = metadata["Version"]
                 found.stamps[f"{site}/{file}"] = stamp_of(f"{site}/{file}")
     for file in (file for file in outside if not _SITE.fullmatch(file)):
         if other_trees.match(file) and not is_in_environment(Path(file)):
@@ -70,14 +72,18 @@ def _packages(site: Path, files: set[str]) -> Iterator[tuple[PathDistribution, s
             yield PathDistribution(record.parent), own[0]
 
 
-def _is_the_project(package: PathDistribution, tree: Path, other_trees: re.Pattern[str]) -> bool:
-    """Tell whether a package was installed from this repository, or is a release of it."""
+def _is_installed_from(package: PathDistribution, tree: Path, other_trees: re.Pattern[str]) -> bool:
     url = json.loads(package.read_text("direct_url.json") or "{}").get("url", "")
-    if url.startswith("file://") and not url.endswith(".whl"):
-        source = os.path.realpath(unquote(url.removeprefix("file://")))
-        if other_trees.match(source) or Path(source).is_relative_to(tree):
-            return True
-    name = re.sub(r"[-_.]+", "[-_.]+", package.name)
-    declares_it = re.compile(rf"""^\s*(setup\()?name\s*=\s*["']?{name}["']?\s*(,|$)""", re.I | re.M)
+    if not url.startswith("file://") or url.endswith(".whl"):
+        return False
+    source = os.path.realpath(unquote(url.removeprefix("file://")))
+    return bool(other_trees.match(source)) or Path(source).is_relative_to(tree)
+
+
+def _is_declared_in(tree: Path, package: str) -> bool:
+    """Tell whether the project has a package's name, which makes that package a release of it."""
+    name = re.sub(r"[-_.]+", "[-_.]+", package)
+    declares_it = rf"""(?im)^\s*(setup\()?name\s*=\s*["']?{name}["']?\s*(,|$)"""
     projects = (tree / file for file in ("pyproject.toml", "setup.py", "setup.cfg"))
-    return any(declares_it.search(p.read_text(errors="replace")) for p in projects if p.is_file())
+    texts = (project.read_text(errors="replace") for project in projects if project.is_file())
+    return any(re.search(declares_it, text) for text in texts)
