@@ -228,6 +228,18 @@ def test_a_wrong_result_is_explained_by_a_relevant_cause_or_not_at_all(explanati
     assert wrong(correct.replace("255 -", "254 -")) == ("the machine code does not explain this",)
 
 
+def test_twice_the_instructions_rank_above_a_small_loss_of_occupancy(explanation):
+    def holding(values, steps):
+        each = f'_Pragma("unroll") for (int j = 0; j < {values}; ++j)'
+        work = "v[j] = v[j] * v[j] + 1; " * steps
+        return f"""float v[{values}]; float volatile* row = out + 64 * i;
+{each} v[j] = row[j];
+{each} {{ {work} row[j] = v[j]; }}"""
+
+    first, second = causes(explanation(holding(32, 1), holding(36, 9)))
+    assert first.startswith("the kernel goes") and "occupancy 48 -> 40 warps" in second
+
+
 def test_the_diff_shows_what_changed_under_its_source_line(explanation):
     result = explanation(
         "out[i] = in[i] + n;\nout[i + 9] = 1;", "out[i] = in[i] * n;\nout[i + 9] = 1;"

@@ -279,7 +279,9 @@ def _length(pair: Pair) -> Iterator[Cause]:
     if growth and not unreached and abs(new.total - old.total * pair.focus.scale) > 2:
         text = f"{pair.hot_name} goes {old.total} -> {new.total} instructions{_for_the_work(pair)}"
         text += f" ({_listed(old.counts, new.counts)})"
-        weight = growth * (42 if pair.focus.is_loop else 22)
+        # Twice the code costs more than a small loss of occupancy, which it often brings along.
+        is_doubled = max(old.total, new.total) >= 2 * min(old.total, new.total)
+        weight = growth * (42 if pair.focus.is_loop else 37 if is_doubled else 22)
         # A shorter pass is no gain if it may be doing less of the work.
         sure = growth > 0 or pair.focus.is_proven
         yield Cause(kind="length", text=text, weight=weight if sure else 0)
