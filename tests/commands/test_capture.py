@@ -81,7 +81,7 @@ def test_a_warm_up_is_left_out_and_a_test_that_works_once_gets_a_process_for_eac
     ]
 
 
-@pytest.mark.parametrize(("first_pass", "repeats"), [(1, 1), (30, 1), (70, 3), (1000, 5)])
+@pytest.mark.parametrize(("first_pass", "repeats"), [(1, 1), (70, 1), (170, 3), (1000, 5)])
 def test_a_further_call_is_made_only_if_it_ends_within_its_share(
     workspace, monkeypatch, first_pass, repeats
 ):

@@ -18,7 +18,7 @@ from kernelwatch.records import Failure
 from kernelwatch.records.command_cases import Mode
 
 _MOST_SAMPLES = 5
-_REPEATS_SHARE = 0.05  # of the first pass's time. Only a test's second call may exceed it.
+_REPEATS_SHARE = 0.02  # of the first pass's time. Only a test's second call may exceed it.
 _LONGEST_MESSAGE = 2000
 _LAUNCHES_NOTHING = (
     "the command ran, but launched no kernel, copy or memset. Check that it uses the GPU when run "
