@@ -6,7 +6,7 @@ import random
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 
 _FOLDER = os.environ["MADE_UP_GPU"]  # it holds the libraries and the cubins
-_NOISE = 0.001
+_NOISE = 0.001  # a bound, so that a test's tolerance holds for every draw, even of one sample
 cuda = ctypes.CDLL("libcuda.so.1")
 cuda.made_up_load.restype = c_void_p
 cuda.made_up_load.argtypes = [c_char_p, c_size_t, c_char_p, c_int, c_int]
@@ -26,7 +26,7 @@ def _function(symbol, cubin, count):
 
 
 def _nanoseconds(microseconds):
-    return round(1000 * microseconds * random.gauss(1, _NOISE))
+    return round(1000 * microseconds * random.uniform(1 - _NOISE, 1 + _NOISE))
 
 
 def launch(cubin, microseconds, grid=128, block=256, arguments=(), stream=7, symbol="total"):

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 L2_BYTES = 8
+_NOISE = 0.001  # a bound, so that a test's tolerance holds for every draw
 now_ms, sizes = 0.0, {}
 
 
@@ -81,7 +82,7 @@ class Module:
             import gpu  # the stand-in for the driver, which the profiler follows
 
             gpu.launch(None, 100 * grid[2], symbol=self.name)
-        now_ms += 0.1 * grid[2] * random.gauss(1, 0.001)
+        now_ms += 0.1 * grid[2] * random.uniform(1 - _NOISE, 1 + _NOISE)
 
 
 class Stream:
